@@ -1,0 +1,1 @@
+"""All that needs PyTorch: networks, the simulator, training, export and parity checks."""

@@ -1,0 +1,59 @@
+"""Reduces layer probabilities to a row and a narrow band per surface, in operators that every backend runs cheaply.
+
+Softmax, CumSum and ArgMax at full size cost ONNX Runtime as much as the S-Net itself. So sums are products with a
+triangular matrix, and the search for the best row runs on means of four rows.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+POOL_ROWS = 4
+BAND_ROWS = 12
+
+
+class Reading(NamedTuple):
+    """Each is (B, surfaces, W) but `band`, which is (B, surfaces, BAND_ROWS, W)."""
+
+    rows: Tensor
+    spread: Tensor
+    """The probability, summed down the A-scan, that lies on the wrong side of the surface: an uncertainty in rows."""
+    summed: Tensor
+    """The plain sum of the probabilities down the A-scan, which any defect moves."""
+    band: Tensor
+    """The probability that each pixel from `band_top` down lies above the surface."""
+    band_top: Tensor
+
+
+def above_each_surface(weights: Tensor) -> Tensor:
+    """(B, layers, H, W) in proportion to each layer's probability, to the probability of lying above each surface."""
+    layers = weights.shape[1]
+    triangle = torch.ones(layers, layers, device=weights.device).tril()
+    flat = weights.flatten(2)
+    above = (triangle[:-1] @ flat) / (triangle[-1:] @ flat)
+    return above.unflatten(2, weights.shape[2:])
+
+
+def read_surfaces(above: Tensor) -> Reading:
+    """The height must be a multiple of POOL_ROWS."""
+    height, device = above.shape[2], above.device
+    pooled = functional.avg_pool2d(above, (POOL_ROWS, 1))
+    edges = torch.arange(pooled.shape[2] + 1, device=device)
+    before = (edges[:, None] > edges[None, :-1]).float()
+    bounded = pooled.clamp(1e-4, 1 - 1e-4)
+    # The log-likelihood of a surface at each edge between pooled rows.
+    best = (before @ torch.log(bounded / (1 - bounded))).argmax(2, keepdim=True)
+    top = (best * POOL_ROWS - BAND_ROWS // 2).clamp(0, height - BAND_ROWS)
+    band = above.gather(2, top + torch.arange(BAND_ROWS, device=device).view(-1, 1))
+    rows = top[:, :, 0] + band.sum(2)
+
+    # Spread = row + total - 2 * (the sum down to the row), with the sum put together from pooled rows and the band.
+    running = POOL_ROWS * (before @ pooled)
+    summed, edge = running[:, :, -1], (best * POOL_ROWS - top).float()
+    offsets = torch.arange(BAND_ROWS, device=device).view(-1, 1)
+    cut = ((rows - top[:, :, 0]).round()[:, :, None] > offsets).float() - (edge > offsets).float()
+    down_to_row = running.gather(2, best)[:, :, 0] + (band * cut).sum(2)
+    spread = (rows.round() + summed - 2 * down_to_row).clamp(min=0)
+    return Reading(rows, spread, summed, band, top[:, :, 0].float())

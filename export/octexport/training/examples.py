@@ -1,0 +1,45 @@
+"""Real B-scans as training examples, and their split by subject."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from octexport.simulator import Labelled
+
+
+@dataclass
+class Example:
+    """One B-scan at the model's pixel size. Each tensor starts with an axis of length 1."""
+
+    subject: str
+    labels: Labelled
+    trust: Tensor
+    """Shaped like the surfaces: how far each label counts, from 0 to 1."""
+    fluid_trust: float = 0.0
+
+
+def subject_of(name: str) -> str:
+    """The person behind a file name: `DME-1234-7` gives 1234, `hc01_macula` hc01, and `Subject_03` itself."""
+    if kermany := re.fullmatch(r"[A-Z]+-(\d+)-\d+", name):
+        return kermany[1]
+    numbered = re.match(r"\D*\d+", name)
+    return numbered[0] if numbered else name
+
+
+def is_held_out(subject: str) -> bool:
+    """True for one subject in four, whatever other subjects there are."""
+    return zlib.crc32(subject.encode()) % 4 == 0
+
+
+def split_by_subject(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """Training and validation examples: a fifth of the subjects validate, and none if there is only one."""
+    subjects = sorted({example.subject for example in examples}, key=lambda subject: zlib.crc32(subject.encode()))
+    held_out = subjects[: max(1, len(subjects) // 5)] if len(subjects) > 1 else []
+    return [e for e in examples if e.subject not in held_out], [e for e in examples if e.subject in held_out]
+
+
+def mean_distance(found: Tensor, wanted: Tensor, trust: Tensor) -> float:
+    return float(((found - wanted).abs() * trust).sum() / trust.sum())

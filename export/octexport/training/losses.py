@@ -1,0 +1,36 @@
+"""The compact S-Net's loss: cross-entropy on "is this pixel above surface k", so any subset of surfaces can teach."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from octexport.networks.compact import FLUID_CHANNEL, LAYER_CHANNELS, NO_RETINA_CHANNEL
+from octexport.networks.readout import above_each_surface
+
+# Surfaces that most measurements rest on count more; those that can hardly be seen count less.
+SURFACE_WEIGHTS = (1.5, 1.2, 0.7, 1.2, 1.2, 1.2, 1, 1.3, 0.7, 0.8, 0.6, 1.3, 0.15)
+FLUID_WEIGHT = 0.15
+
+
+def halve(values: Tensor) -> Tensor:
+    """To the width of the net's output."""
+    return (values[..., ::2] + values[..., 1::2]) / 2
+
+
+def share_above(surfaces: Tensor, height: int) -> Tensor:
+    """(B, surfaces, W) rows to the share of each pixel that lies above each surface."""
+    return (surfaces[:, :, None] - torch.arange(height, device=surfaces.device).view(-1, 1)).clamp_(0, 1)
+
+
+def above_of(logits: Tensor) -> Tensor:
+    return above_each_surface(logits[:, :LAYER_CHANNELS].softmax(1))
+
+
+def snet_loss(logits: Tensor, above: Tensor, trust: Tensor, fluid: Tensor, fluid_trust: Tensor, blank: Tensor) -> Tensor:
+    """Every target is at the net's output width."""
+    weights = trust * (1 - blank) * torch.tensor(SURFACE_WEIGHTS, device=logits.device).view(-1, 1)
+    found = above_of(logits) * (1 - 2e-6) + 1e-6
+    layers = -torch.lerp(torch.log(1 - found), torch.log(found), above).sum(2)
+    cysts = functional.binary_cross_entropy_with_logits(logits[:, FLUID_CHANNEL], fluid, reduction="none").sum(1)
+    missing = functional.binary_cross_entropy_with_logits(logits[:, NO_RETINA_CHANNEL], blank.expand_as(fluid))
+    return (layers * weights).mean() + FLUID_WEIGHT * (cysts * fluid_trust[:, None]).mean() + missing

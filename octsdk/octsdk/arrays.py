@@ -1,0 +1,52 @@
+"""Array types, and small operations that several stages share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+Pixels = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+
+
+def box_mean(values: NDArray[Any], radius: int, axis: int = -1) -> Floats:
+    """The mean over a moving window of 2 * radius + 1 samples, which repeats the edge."""
+    length = values.shape[axis]
+    padded = np.take(values, np.arange(-radius - 1, length + radius), axis, mode="clip")
+    sums = np.moveaxis(padded.cumsum(axis, dtype=np.float32), axis, 0)
+    return np.moveaxis(sums[2 * radius + 1 :] - sums[:length], 0, axis) / (2 * radius + 1)
+
+
+def resample_line(values: Floats, length: int, covered: float | None = None) -> Floats:
+    """Linear resampling of the last axis, whose first `covered` samples span the same extent as the result."""
+    covered = covered or values.shape[-1]
+    position = np.clip((np.arange(length) + 0.5) * covered / length - 0.5, 0, np.ceil(covered) - 1)
+    left = position.astype(np.intp)
+    lower, upper = values.take(left, -1), values.take(left + 1, -1, mode="clip")
+    upper -= lower
+    upper *= (position - left).astype(np.float32)
+    upper += lower
+    return upper
+
+
+def mean_where(values: Floats, where: Mask, axis: int | None = None) -> Any:
+    """The mean of the chosen values: NaN, without a warning, where none is chosen."""
+    count = where.sum(axis)
+    return np.where(count > 0, np.where(where, values, 0).sum(axis) / np.maximum(count, 1), np.nan)
+
+
+def fill_gaps(values: Floats, known: Mask) -> Floats:
+    """A line whose unknown samples are interpolated from the known ones."""
+    index = np.arange(len(values))
+    return np.interp(index, index[known], values[known]) if known.any() else np.zeros(len(values))
+
+
+def stiff_curve(values: Floats, weights: Floats, length: float) -> Floats:
+    """Whittaker's smoother along the last axis: keeps bends longer than `length` samples and bridges zero weights."""
+    count = values.shape[-1]
+    bend = np.diff(np.eye(count), 2, axis=0)
+    slope = np.diff(np.eye(count), axis=0)
+    penalty = length**4 * bend.T @ bend + 1e-4 * slope.T @ slope + 1e-9 * np.eye(count)
+    return np.linalg.solve(penalty + weights[..., None] * np.eye(count), (weights * values)[..., None])[..., 0]

@@ -1,0 +1,142 @@
+"""A scan in memory, whatever file it came from."""
+
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octsdk.arrays import Floats, Pixels
+from octsdk.errors import ScanError, check_choice
+from octsdk.geometry import WIDEST_UM, Eye, Geometry, Pattern, Spacing, pattern_of, raster_lines
+from octsdk.limits import check_shape
+
+FirstBscan = Literal["superior", "inferior"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a scan came from. It holds nothing from the file that could identify a person."""
+
+    name: str = "scan"
+    format: str = "array"
+    spacing_from: str = "user"
+    eye_from: str = "user"
+    simulated: bool = False
+    notes: tuple[str, ...] = ()
+    """What the reader did that a user should know, such as leaving a fundus picture out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fundus:
+    pixels: Pixels
+    pixel_um: tuple[float, float]
+    """Width and height."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """B-scans on the display scale, as uint8 or as floats from 0 to 1, shaped (B-scan, depth, A-scan).
+
+    `pixels` is kept as uint8. A 2-D array is one B-scan.
+    """
+
+    pixels: NDArray[Any] = field(repr=False)
+    spacing: Spacing | None = None
+    eye: Eye | None = None
+    _: KW_ONLY
+    first_bscan: FirstBscan | None = None
+    """Which end of the raster comes first, for a scan without `lines_um`."""
+    lines_um: Floats | None = field(default=None, repr=False)
+    """(B-scans, 2, 2): each B-scan's start and end as (x, y) on the fundus, x rightwards and y downwards."""
+    circles: int = 0
+    """How many of the last B-scans are circles. Their line runs from the start to the centre."""
+    fundus: Fundus | None = field(default=None, repr=False)
+    quality_db: Floats | None = field(default=None, repr=False)
+    vendor_surfaces: dict[str, Floats] = field(default_factory=dict, repr=False)
+    """The lines that the file holds, each (B-scans, A-scans), in rows counted as a result's are."""
+    source: Source = Source()
+    files: tuple[Path, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "pixels", _as_bytes(np.asarray(self.pixels)))
+        count, _, width = self.pixels.shape
+        if self.eye is not None:
+            check_choice("eye", self.eye, ("OD", "OS"))
+        if self.first_bscan is not None:
+            check_choice("first_bscan", self.first_bscan, ("superior", "inferior"))
+        if self.spacing and (extent := max(width * self.spacing.lateral, count * (self.spacing.bscan or 0))) > WIDEST_UM:
+            raise ScanError(f"That spacing makes the scan {extent / 1000:.0f} mm across, which is wider than an eye.")
+        if self.lines_um is not None and not usable_lines(self.lines_um, count):
+            raise ScanError(f"lines_um must hold a distinct, finite start and end for each of {count} B-scans.")
+
+    def override(
+        self, spacing: Spacing | None = None, eye: Eye | None = None, first_bscan: FirstBscan | None = None
+    ) -> Self:
+        """The scan with what the user states in place of what its file says."""
+        scan = replace(self, first_bscan=first_bscan or self.first_bscan)
+        if eye and eye != scan.eye:
+            scan = replace(scan, eye=eye, source=replace(scan.source, eye_from="user"))
+        return scan._rescaled(spacing) if spacing else scan
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        count, depth, width = self.pixels.shape
+        lines, upright = self.lines_um if self.spacing else None, True
+        if lines is None and self.spacing and (count == 1 or self.spacing.bscan):
+            step_um = (self.spacing.bscan or 0) * (-1 if self.first_bscan == "inferior" else 1)
+            lines, upright = raster_lines(count, width * self.spacing.lateral, step_um), self.first_bscan is not None
+        pattern: Pattern = "line" if count == 1 else "stack"
+        if self.circles >= count:
+            pattern = "circle"
+        elif lines is not None:
+            pattern = pattern_of(lines[: count - self.circles])
+        return Geometry((count, depth, width), self.spacing, self.eye, pattern, lines, self.circles, upright)
+
+    def _rescaled(self, spacing: Spacing) -> Self:
+        """Keeps the B-scans' order and direction, and stretches their coordinates to the new spacing."""
+        lines, fundus = self.lines_um, self.fundus
+        if lines is not None:
+            along = lines[0, 1] - lines[0, 0]
+            length_um = float(np.linalg.norm(along))
+            scale = spacing.lateral * self.pixels.shape[2] / (length_um * (2 * np.pi if self.circles == len(lines) else 1))
+            lines = lines * scale
+            fundus = fundus and Fundus(fundus.pixels, (fundus.pixel_um[0] * scale, fundus.pixel_um[1] * scale))
+            if not self.circles and pattern_of(lines) == "raster":
+                normal = np.array([-along[1], along[0]]) / length_um
+                offsets = (lines - lines.mean((0, 1))) @ normal
+                step_um = float(np.ptp(offsets[:, 0])) / (len(lines) - 1)
+                spacing = replace(spacing, bscan=spacing.bscan or step_um)
+                lines = lines + offsets[..., None] * normal * ((spacing.bscan or step_um) / step_um - 1)
+        source = replace(self.source, spacing_from="user")
+        return replace(self, spacing=spacing, lines_um=lines, fundus=fundus, source=source)
+
+
+def usable_lines(lines_um: Floats, count: int) -> bool:
+    return bool(
+        np.shape(lines_um) == (count, 2, 2)
+        and (np.abs(lines_um) < 10 * WIDEST_UM).all()
+        and (np.linalg.norm(lines_um[:, 1] - lines_um[:, 0], axis=1) >= 1).all()
+    )
+
+
+def _as_bytes(pixels: NDArray[Any]) -> Pixels:
+    if pixels.ndim == 2:
+        pixels = pixels[None]
+    if pixels.ndim != 3:
+        raise ScanError(f"Pixels must be shaped (B-scan, depth, A-scan), not {pixels.shape}.")
+    check_shape(*pixels.shape)
+    if pixels.dtype == np.uint8:
+        return np.ascontiguousarray(pixels)
+    if pixels.dtype.kind != "f":
+        raise ScanError(f"Pixels must be uint8, or floats from 0 to 1, not {pixels.dtype}.")
+    converted = np.empty(pixels.shape, np.uint8)
+    for bscan, target in zip(pixels, converted):
+        bscan = np.nan_to_num(bscan, nan=0, posinf=0, neginf=0)
+        # Resampling overshoots a little, which is harmless; another scale is not.
+        if bscan.min() < -0.5 or bscan.max() > 1.5:
+            raise ScanError(f"Float pixels must lie from 0 to 1, but these run from {bscan.min():g} to {bscan.max():g}.")
+        target[:] = bscan.clip(0, 1) * 255 + 0.5
+    return converted
