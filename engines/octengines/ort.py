@@ -1,0 +1,88 @@
+"""ONNX Runtime, on the CPU and on CUDA."""
+
+import os
+import threading
+from typing import Any
+
+# Newer releases report usage to their maker unless this is set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
+
+from octengines.runner import Array, BackendError, Graph, OutOfMemoryError, Runner
+
+CUDA = "CUDAExecutionProvider"
+_OUT_OF_MEMORY = ("failed to allocate memory", "out of memory", "alloc_failed")
+
+
+class CpuRunner(Runner):
+    def __init__(self, graph: Graph, threads: int = 1) -> None:
+        # One input at a time stays in the cache, which beats any batch.
+        super().__init__(graph, batch_size=1)
+        self._session = _open(graph, ["CPUExecutionProvider"], threads)
+        self._input = self._session.get_inputs()[0].name
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    def _run_batch(self, batch: Array) -> dict[str, Array]:
+        try:
+            return dict(zip(self._outputs, self._session.run(self._outputs, {self._input: batch})))
+        except Exception as error:
+            raise _translated(error, self.graph) from error
+
+    def _release(self) -> None:
+        self._session = None
+
+
+class CudaRunner(Runner):
+    def __init__(self, graph: Graph, device_index: int) -> None:
+        super().__init__(graph, graph.gpu_batch)
+        if hasattr(onnxruntime, "preload_dlls"):
+            onnxruntime.preload_dlls()
+        # TF32 would round row numbers, and an exhaustive search would run again for each new crop height.
+        options = {"device_id": device_index, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+        self._session = _open(graph, [(CUDA, options), "CPUExecutionProvider"], threads=1)
+        if self._session.get_providers()[0] != CUDA:
+            raise BackendError("ONNX Runtime could not start CUDA; its CUDA or cuDNN libraries may be missing.")
+        self._session.disable_fallback()
+        self._device_index = device_index
+        self._lock = threading.Lock()
+
+    def _run_batch(self, batch: Array) -> dict[str, Array]:
+        names = [output.name for output in self._session.get_outputs()]
+        with self._lock:
+            try:
+                binding = self._session.io_binding()
+                binding.bind_cpu_input(self._session.get_inputs()[0].name, batch)
+                for name in names:
+                    binding.bind_output(name, "cuda", self._device_index)
+                self._session.run_with_iobinding(binding)
+                return dict(zip(names, binding.copy_outputs_to_cpu()))
+            except Exception as error:
+                raise _translated(error, self.graph) from error
+
+    def _release(self) -> None:
+        self._session = None
+
+
+def has_cuda_build() -> bool:
+    return CUDA in onnxruntime.get_available_providers()
+
+
+def _open(graph: Graph, providers: list[Any], threads: int) -> Any:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    # A memory plan is made per input shape, and heights vary; spinning threads would take cores from NumPy.
+    options.enable_mem_pattern = False
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        return onnxruntime.InferenceSession(str(graph.path), options, providers, enable_fallback=0)
+    except Exception as error:
+        raise _translated(error, graph) from error
+
+
+def _translated(error: Exception, graph: Graph) -> BackendError:
+    # ONNX Runtime's exceptions share no base class, and none is specific to memory.
+    kind = OutOfMemoryError if any(words in str(error).lower() for words in _OUT_OF_MEMORY) else BackendError
+    return kind(f"ONNX Runtime cannot run {graph.path.name}: {error}")

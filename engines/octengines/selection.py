@@ -1,0 +1,95 @@
+"""Which backend, device and precision serve a request."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from octengines import devices
+from octengines.devices import Gpu
+from octengines.runner import BackendError, Graph, Runner
+
+PRECISIONS = ("auto", "fp32", "fp16")
+BACKENDS = ("auto", "onnxruntime", "tensorrt")
+DEVICE_PATTERN = r"auto|cpu|cuda(:\d+)?"
+
+
+@dataclass(frozen=True)
+class Engine:
+    backend: str
+    precision: str
+    gpu: Gpu | None = None
+    note: str = ""
+    """Why this is not what was asked for, or not the fastest that is installed."""
+
+    @property
+    def device(self) -> str:
+        return f"cuda:{self.gpu.index}" if self.gpu else "cpu"
+
+    def open(
+        self,
+        graph: Graph,
+        threads: int = 1,
+        engine_dir: Path | None = None,
+        on_build: Callable[[str], object] | None = None,
+    ) -> Runner:
+        """TensorRT engines come from `engine_dir` if it is named, and otherwise from the private cache."""
+        if self.gpu and self.backend == "tensorrt":
+            from octengines.tensorrt.runner import open_tensorrt
+
+            return open_tensorrt(graph, self.gpu, self.precision, engine_dir, on_build)
+        from octengines import ort
+
+        return ort.CudaRunner(graph, self.gpu.index) if self.gpu else ort.CpuRunner(graph, threads)
+
+
+def candidate_engines(precision: str = "auto", device: str = "auto", backend: str = "auto") -> list[Engine]:
+    """The engines that may serve, fastest first. A named device or backend is a demand; a precision is a wish."""
+    if not re.fullmatch(DEVICE_PATTERN, device):
+        raise BackendError(f"device must be auto, cpu, cuda or cuda:N, not {device!r}.")
+    engines: list[Engine] = []
+    obstacles: list[str] = []
+    gpu = _choose_gpu(device)
+    if gpu:
+        for name, obstacle in gpu_obstacles(gpu).items():
+            if backend in ("auto", name):
+                if obstacle:
+                    obstacles.append(obstacle)
+                else:
+                    engines.append(_on_gpu(name, gpu, precision))
+    if device in ("auto", "cpu") and backend != "tensorrt":
+        notes = ["FP16 is no faster on a CPU"] if precision == "fp16" else []
+        if gpu and not engines:
+            notes.append(f"no backend can use the {gpu.name}: see `octseg doctor`")
+        engines.append(Engine("onnxruntime", "fp32", note="; ".join(notes)))
+    if not engines:
+        absent = "TensorRT does not run on a CPU" if device == "cpu" else "no such NVIDIA GPU or driver was found"
+        asked = " on ".join(part for part in (backend, device) if part != "auto")
+        raise BackendError(f"Cannot use {asked}: {'; '.join(obstacles) or absent}. Run `octseg doctor` for the remedy.")
+    return engines
+
+
+def gpu_obstacles(gpu: Gpu) -> dict[str, str | None]:
+    """For each backend, fastest first, what keeps it from this GPU."""
+    from octengines import ort
+    from octengines.tensorrt import library
+
+    cuda = None
+    if not ort.has_cuda_build():
+        cuda = "onnxruntime-gpu is not installed"
+    elif gpu.capability < 75 and library.release(ort.onnxruntime.__version__) >= (1, 27):
+        cuda = f"onnxruntime-gpu {ort.onnxruntime.__version__} does not support the {gpu.name}"
+    return {"tensorrt": library.obstacle(gpu), "onnxruntime": cuda}
+
+
+def _choose_gpu(device: str) -> Gpu | None:
+    gpus = () if device == "cpu" else devices.find_gpus()
+    if ":" in device:
+        return next((gpu for gpu in gpus if gpu.index == int(device.partition(":")[2])), None)
+    return gpus[0] if gpus else None
+
+
+def _on_gpu(backend: str, gpu: Gpu, precision: str) -> Engine:
+    if gpu.has_fast_fp16:
+        return Engine(backend, "fp32" if precision == "fp32" else "fp16", gpu)
+    return Engine(backend, "fp32", gpu, f"FP32 is faster on the {gpu.name}" if precision == "fp16" else "")
