@@ -111,7 +111,9 @@ class CompactRNet(nn.Module):
         clues = torch.stack([shape[:, :, 0], reading.spread * 2, _steps(rows) / 5], 2)
         features = functional.softsign(torch.cat([pulls, clues], 2) / 2)
         # The ILM's step is its depth in the crop, which says nothing about anatomy.
-        features = features * (torch.arange(count * (self.OPINIONS + 3)) != self.OPINIONS + 2).to(rows).view(count, -1, 1)
+        features = features * (torch.arange(count * (self.OPINIONS + 3)) != self.OPINIONS + 2).to(rows).view(
+            count, -1, 1
+        )
         verdict = self.trunk(features.flatten(1, 2)[:, :, None]).reshape(-1, count, self.OPINIONS + 2, width)
         trust = verdict[:, :, :-1].softmax(2)[:, :, 1:]
         return rows + (trust * pulls).sum(2) + verdict[:, :, -1] * reading.spread.clamp(max=4)

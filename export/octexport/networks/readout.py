@@ -27,10 +27,13 @@ class Reading(NamedTuple):
     band_top: Tensor
 
 
-def above_each_surface(weights: Tensor) -> Tensor:
-    """(B, layers, H, W) in proportion to each layer's probability, to the probability of lying above each surface."""
-    layers = weights.shape[1]
-    triangle = torch.ones(layers, layers, device=weights.device).tril()
+def above_each_surface(weights: Tensor, layers: int | None = None) -> Tensor:
+    """The probability of lying above each surface, from (B, C, H, W) in proportion to each layer's probability.
+
+    Only the first `layers` channels count, which is cheaper than cutting the others off.
+    """
+    channels = weights.shape[1]
+    triangle = torch.ones(layers or channels, channels, device=weights.device).tril()
     flat = weights.flatten(2)
     above = (triangle[:-1] @ flat) / (triangle[-1:] @ flat)
     return above.unflatten(2, weights.shape[2:])

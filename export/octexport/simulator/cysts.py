@@ -41,7 +41,11 @@ def _cells(canvas: Canvas, retina: Retina, top: Tensor, bottom: Tensor, share: T
     height = (bottom - top).clamp(min=1)
     width_um = (height * canvas.row_um * draw.uniform(0.35, 2.2) + 25) * torch.exp(0.5 * draw.line(14))
     width = (width_um / (1000 * retina.site.step_mm)).clamp(min=3)
-    phase = (1 / width).cumsum(2) + draw.uniform(0, 0.14) * draw.texture(35, 40) + draw.uniform(0, 0.04) * draw.texture(9, 9)
+    phase = (
+        (1 / width).cumsum(2)
+        + draw.uniform(0, 0.14) * draw.texture(35, 40)
+        + draw.uniform(0, 0.04) * draw.texture(9, 9)
+    )
     cell = phase.floor()
 
     def per_cell(salt: float) -> Tensor:

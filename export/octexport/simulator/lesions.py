@@ -61,7 +61,9 @@ def grow_retina(draw: Draw, site: Site, prevalence: Prevalence) -> Retina:
     pit = foveal_pit(draw, site, filled=torch.maximum(membrane, draw.chance(0.15 * swollen)))
     layers = healthy_layers(draw, site, pit)
     _thin_ganglion_cells(draw, layers, draw.chance(prevalence.neuropathy))
-    layers["RNFL"] = layers["RNFL"] * (1 + membrane * draw.uniform(0, 0.7)) + membrane * draw.uniform(0, 6) * draw.line(7)
+    layers["RNFL"] = layers["RNFL"] * (1 + membrane * draw.uniform(0, 0.7)) + membrane * draw.uniform(0, 6) * draw.line(
+        7
+    )
     layers["drusen"] = amd * _under_rpe(draw, site)
     layers["deposit"] = stargardt * _flecks(draw) + amd * _on_rpe(draw, site)
 
@@ -101,7 +103,11 @@ def _focus(draw: Draw, site: Site, width_mm: Tensor) -> Tensor:
 def _thin_ganglion_cells(draw: Draw, layers: Thickness, affected: Tensor) -> None:
     extent = draw.one_of(torch.ones_like(layers["GCL"]), torch.sigmoid(2 * draw.line(120)))
     left = 1 - affected * draw.uniform(0.1, 0.65) * extent
-    layers["RNFL"], layers["GCL"], layers["IPL"] = layers["RNFL"] * left, layers["GCL"] * left, layers["IPL"] * left.sqrt()
+    layers["RNFL"], layers["GCL"], layers["IPL"] = (
+        layers["RNFL"] * left,
+        layers["GCL"] * left,
+        layers["IPL"] * left.sqrt(),
+    )
 
 
 def _flecks(draw: Draw) -> Tensor:

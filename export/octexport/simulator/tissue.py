@@ -11,7 +11,9 @@ from octexport.simulator.lesions import Retina
 
 def reflect(draw: Draw, retina: Retina, surfaces: Tensor, row_um: Tensor) -> tuple[Tensor, Tensor]:
     """The noise-free picture, and the share of each pixel that is fluid."""
-    vitreous = draw.uniform(0, 0.07) + draw.chance(0.3) * draw.uniform(0, 0.07) * torch.sigmoid(4 * draw.texture(60, 130))
+    vitreous = draw.uniform(0, 0.07) + draw.chance(0.3) * draw.uniform(0, 0.07) * torch.sigmoid(
+        4 * draw.texture(60, 130)
+    )
     canvas = Canvas(draw, surfaces, row_um, vitreous)
     fibres, nuclei = _inner_retina(canvas, retina)
     pigment = _outer_retina(canvas, retina, nuclei)
@@ -29,7 +31,9 @@ def reflect(draw: Draw, retina: Retina, surfaces: Tensor, row_um: Tensor) -> tup
 def _inner_retina(canvas: Canvas, retina: Retina) -> tuple[Tensor, Tensor]:
     """Paints from the ILM to the ONL. Returns the brightness of the RNFL and of the ONL."""
     draw, oedema = canvas.draw, retina.oedema.clamp(max=1)
-    ilm, gcl, ipl, inl, opl, onl, elm = canvas.rows("ILM", "RNFL-GCL", "GCL-IPL", "IPL-INL", "INL-OPL", "OPL-ONL", "ELM")
+    ilm, gcl, ipl, inl, opl, onl, elm = canvas.rows(
+        "ILM", "RNFL-GCL", "GCL-IPL", "IPL-INL", "INL-OPL", "OPL-ONL", "ELM"
+    )
     disorganised = draw.chance(0.3) * oedema * torch.sigmoid(4 * draw.line(40) - 1)
     contrast = draw.uniform(0.55, 1.35) * (1 - oedema * draw.uniform(0, 0.7)) * (1 - 0.8 * disorganised)
     grey = canvas.tone(0.34, 0.17) * (1 + oedema * draw.uniform(-0.05, 0.3))
@@ -110,7 +114,9 @@ def _choroid_and_sclera(canvas: Canvas, retina: Retina) -> None:
     plates = draw.uniform(0, 0.07) * draw.texture(5, 25) + draw.uniform(0, 0.1) * draw.texture(35, 30)
     sclera = tone * draw.uniform(0.6, 1.25) * (1 + plates + draw.uniform(0, 0.12) * draw.texture(120, 7))
     sclera = sclera * torch.exp(-(draw.depth - sclera_top).clamp(min=0) * canvas.row_um / draw.uniform(150, 1000))
-    deep = torch.lerp(stroma, sclera, canvas.below(sclera_top + draw.uniform(0, 1.5) * draw.line(9), draw.uniform(0.5, 2.5)))
+    deep = torch.lerp(
+        stroma, sclera, canvas.below(sclera_top + draw.uniform(0, 1.5) * draw.line(9), draw.uniform(0.5, 2.5))
+    )
     deep = deep * torch.exp(-down_um.clamp(max=500) / draw.uniform(260, 900))
     deep = deep * (1 + retina.rpe_loss * draw.uniform(0.3, 0.9) * torch.exp(0.25 * draw.line(4)))
     shadow = torch.exp(-retina.layers["drusen"] / draw.uniform(250, 2500))

@@ -40,7 +40,9 @@ def degrade(image: Tensor, seed: int) -> Tensor:
     """Blur, shadows, noise and another viewer's contrast."""
     count, height, width = image.shape
     draw = Draw((count, height, width), seed)
-    image = blur(image, draw.uniform(0.1, 0.9), draw.uniform(0.1, 1.1)) * torch.exp(draw.uniform(0, 0.15) * draw.line(120))
+    image = blur(image, draw.uniform(0.1, 0.9), draw.uniform(0.1, 1.1)) * torch.exp(
+        draw.uniform(0, 0.15) * draw.line(120)
+    )
     image = image * (1 - draw.chance(0.3) * draw.uniform(0.2, 0.6) * torch.sigmoid(6 * draw.line(14) - 9))
     image = image * (1 + draw.uniform() ** 2 * 0.25 * draw.grain()) + draw.uniform() ** 2 * 0.08 * draw.grain()
     image = image.clamp(0, 1)

@@ -11,7 +11,7 @@ from octexport.simulator import CASES, Labelled, Prevalence, simulate_bscans
 from octexport.training.augment import degrade, random_view
 from octexport.training.examples import Example, mean_distance
 from octexport.training.loop import Recipe
-from octexport.training.losses import halve, share_above, snet_loss
+from octexport.training.losses import favour_fluid, halve, share_above, snet_loss
 
 SHAPES = ((192, 384), (288, 256), (192, 256), (384, 192))
 HARD_CASES = Prevalence(0.15, 0.2, 0.5, 0.35, 0.3, 0.1, 0.25, least_swelling=0.5)
@@ -27,7 +27,7 @@ class BundledSNet(Recipe):
     ) -> None:
         """Each step sees `batch` simulated B-scans and, if there are real ones, three quarters as many of those."""
         self.net, self.steps, self.batch = net, steps, batch
-        self.learning_rate = 2e-3 if from_scratch else 2.5e-4
+        self.learning_rate = 2e-3 if from_scratch else 1.8e-4
         self.keeps_statistics = not from_scratch
         self.real = real
         self.outlined = [example for example in real if example.fluid_trust > 2 and example.labels.fluid.any()] or real
@@ -45,7 +45,9 @@ class BundledSNet(Recipe):
             parts.append((degrade(view.image, view_seed + 1), *view[1:], trust, torch.tensor([example.fluid_trust])))
         image, surfaces, fluid, blank, trust, fluid_trust = (torch.cat(part).to(self.device) for part in zip(*parts))
         above = share_above(halve(surfaces), height)
-        return snet_loss(self.infer(image[:, None]), above, halve(trust), halve(fluid), fluid_trust, halve(blank))
+        fluid, weight = favour_fluid(halve(fluid))
+        logits = self.infer(image[:, None])
+        return snet_loss(logits, above, halve(trust), fluid, weight * fluid_trust.view(-1, 1, 1), halve(blank))
 
     def validate(self) -> float:
         truth = simulate_bscans((16, 256, 512), VALIDATION_SEED)

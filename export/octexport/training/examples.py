@@ -1,6 +1,5 @@
 """Real B-scans as training examples, and their split by subject."""
 
-import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,14 +18,6 @@ class Example:
     trust: Tensor
     """Shaped like the surfaces: how far each label counts, from 0 to 1."""
     fluid_trust: float = 0.0
-
-
-def subject_of(name: str) -> str:
-    """The person behind a file name: `DME-1234-7` gives 1234, `hc01_macula` hc01, and `Subject_03` itself."""
-    if kermany := re.fullmatch(r"[A-Z]+-(\d+)-\d+", name):
-        return kermany[1]
-    numbered = re.match(r"\D*\d+", name)
-    return numbered[0] if numbered else name
 
 
 def is_held_out(subject: str) -> bool:

@@ -8,13 +8,21 @@ from octexport.networks.compact import FLUID_CHANNEL, LAYER_CHANNELS, NO_RETINA_
 from octexport.networks.readout import above_each_surface
 
 # Surfaces that most measurements rest on count more; those that can hardly be seen count less.
-SURFACE_WEIGHTS = (1.5, 1.2, 0.7, 1.2, 1.2, 1.2, 1, 1.3, 0.7, 0.8, 0.6, 1.3, 0.15)
-FLUID_WEIGHT = 0.15
+SURFACE_WEIGHTS = (1.5, 1.2, 0.7, 1.2, 1.2, 1.2, 1, 1.3, 0.7, 0.8, 0.6, 1.3, 0.2)
+FLUID_WEIGHT = 0.2
+MISSED_FLUID_WEIGHT = 2.0
+"""Plain cross-entropy leaves faint, small cysts under the threshold, so their volume comes out too low."""
 
 
 def halve(values: Tensor) -> Tensor:
     """To the width of the net's output."""
     return (values[..., ::2] + values[..., 1::2]) / 2
+
+
+def favour_fluid(fluid: Tensor) -> tuple[Tensor, Tensor]:
+    """A target and a weight per pixel, with which missed fluid costs MISSED_FLUID_WEIGHT times a false one."""
+    weight = 1 + (MISSED_FLUID_WEIGHT - 1) * fluid
+    return MISSED_FLUID_WEIGHT * fluid / weight, weight
 
 
 def share_above(surfaces: Tensor, height: int) -> Tensor:
@@ -26,11 +34,13 @@ def above_of(logits: Tensor) -> Tensor:
     return above_each_surface(logits[:, :LAYER_CHANNELS].softmax(1))
 
 
-def snet_loss(logits: Tensor, above: Tensor, trust: Tensor, fluid: Tensor, fluid_trust: Tensor, blank: Tensor) -> Tensor:
-    """Every target is at the net's output width."""
+def snet_loss(
+    logits: Tensor, above: Tensor, trust: Tensor, fluid: Tensor, fluid_trust: Tensor, blank: Tensor
+) -> Tensor:
+    """Every target is at the net's output width. `fluid_trust` is a weight for each B-scan or for each pixel."""
     weights = trust * (1 - blank) * torch.tensor(SURFACE_WEIGHTS, device=logits.device).view(-1, 1)
     found = above_of(logits) * (1 - 2e-6) + 1e-6
     layers = -torch.lerp(torch.log(1 - found), torch.log(found), above).sum(2)
-    cysts = functional.binary_cross_entropy_with_logits(logits[:, FLUID_CHANNEL], fluid, reduction="none").sum(1)
+    cysts = functional.binary_cross_entropy_with_logits(logits[:, FLUID_CHANNEL], fluid, reduction="none")
     missing = functional.binary_cross_entropy_with_logits(logits[:, NO_RETINA_CHANNEL], blank.expand_as(fluid))
-    return (layers * weights).mean() + FLUID_WEIGHT * (cysts * fluid_trust[:, None]).mean() + missing
+    return (layers * weights).mean() + FLUID_WEIGHT * (cysts * fluid_trust).sum(1).mean() + missing

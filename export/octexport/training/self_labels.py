@@ -12,11 +12,12 @@ from torch.nn import functional
 from octexport.networks.plain import read_plainly
 from octexport.simulator import Labelled
 from octexport.simulator.scans import BM
-from octexport.training.examples import Example, subject_of
+from octexport.training.examples import Example
 from octsdk.arrays import stiff_curve
 from octsdk.errors import ScanError
+from octsdk.evaluation.cases import subject_of
+from octsdk.formats.detect import IMAGE_SUFFIXES
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 CYST_CLASS = 0
 FLUID_CLASSES = (CYST_CLASS, 2, 4)
 """Of a polygon file's classes: cysts, detachment of the neuroepithelium, and subretinal fluid."""
@@ -44,7 +45,9 @@ def label_images(teacher: nn.Module, files: Sequence[Path]) -> Iterator[Example]
     """A picture with a polygon file of the same name beside it takes its fluid from that."""
     for file in files:
         with Image.open(file) as opened:
-            picture = opened.convert("L").resize((min(opened.width, WIDEST_PX), opened.height), Image.Resampling.BILINEAR)
+            picture = opened.convert("L").resize(
+                (min(opened.width, WIDEST_PX), opened.height), Image.Resampling.BILINEAR
+            )
         found, spread = read_plainly(teacher, torch.from_numpy(np.array(picture))[None] / 255, both_ways=True)
         surfaces, trust = _vetted(found, spread)
         if (polygons := file.with_suffix(".txt")).exists():
@@ -73,7 +76,7 @@ def _vetted(found: Labelled, spread: Tensor) -> tuple[Tensor, Tensor]:
 
     choroid = _median(surfaces[:, -1:] - _median(bm, 101), 161)
     surfaces[:, -1:] = functional.avg_pool1d(_median(bm, 101) + choroid, 61, 1, 30, count_include_pad=False)
-    trust[:, -1] = 0.15
+    trust[:, -1] = 0.05
     return surfaces.flip(1).cummin(1).values.flip(1), trust
 
 

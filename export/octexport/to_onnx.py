@@ -1,0 +1,95 @@
+"""Writes a model folder."""
+
+import logging
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+import torch
+from torch import nn
+
+from octexport.design import Design
+from octsdk.atomic import staged
+from octsdk.errors import ModelError
+from octsdk.model import MANIFEST, Manifest, file_checksum
+
+OPSET = 17
+"""The last that TensorRT 8.6, and so a GTX 1060, supports."""
+IR_VERSION = 8
+
+
+def export_model(design: Design, folder: Path, progress: Callable[[str], object] | None = None) -> Manifest:
+    """Replaces a model folder whole, and refuses a folder that holds anything else."""
+    if folder.exists() and not _holds_only_a_model(folder):
+        raise ModelError(f"{folder} holds more than a model. Export into a new folder.")
+    manifest, graphs = design.manifest, dict[str, dict[str, dict[str, str]]]()
+    with staged(folder.absolute()) as draft:
+        draft.mkdir()
+        for precision in ("fp32", "fp16"):
+            for name, module in design.graph_modules(precision).items():
+                path = draft / f"{name}.{precision}.onnx"
+                if progress:
+                    progress(path.name)
+                input_name = "image" if name in ("snet", "cascade") else "input_probabilities"
+                write_graph(module, path, input_name, manifest.input_shapes(name))
+                graphs.setdefault(name, {})[precision] = {"file": path.name, "sha256": file_checksum(path)}
+        manifest = replace(manifest, graphs=graphs)
+        (draft / MANIFEST).write_text(manifest.to_json(), "utf-8")
+    return manifest
+
+
+def write_graph(module: nn.Module, path: Path, input_name: str, shapes: Sequence[tuple[int, int, int]]) -> None:
+    """`shapes` are the smallest, usual and largest input. The batch axis, and each that varies, stay dynamic."""
+    smallest, usual, largest = shapes
+    axes = {0: "batch"} | {
+        axis + 1: name for axis, name in ((1, "height"), (2, "width")) if smallest[axis] != largest[axis]
+    }
+    example = torch.ones(2, *usual)
+    with torch.no_grad():
+        outputs = list(module(example))
+    for part in module.modules():
+        part.training = False
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    logging.getLogger("onnxscript").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                module,
+                (example,),
+                input_names=[input_name],
+                output_names=outputs,
+                dynamic_shapes=(axes,),
+                opset_version=OPSET + 1,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise ModelError(f"PyTorch cannot export {path.name}: {error.__cause__ or error}") from error
+    assert program is not None
+    # Asked for opset 17 itself, the exporter converts before it folds constants, fails, and stays at 18 without a word.
+    try:
+        model = onnx.version_converter.convert_version(program.model_proto, OPSET)
+    except (RuntimeError, onnx.version_converter.ConvertError) as error:
+        raise ModelError(f"{path.name} uses an operator that opset {OPSET} lacks: {error}") from error
+    _strip_notes(model)
+    model.ir_version = IR_VERSION
+    onnx.save(model, path, format="protobuf")
+    onnx.checker.check_model(path)
+
+
+def _strip_notes(model: onnx.ModelProto) -> None:
+    """The exporter's notes hold stack traces, and so the paths of the machine that ran it."""
+    graph = model.graph
+    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+
+
+def _holds_only_a_model(folder: Path) -> bool:
+    if not folder.is_dir():
+        return False
+    names = {file.name for file in folder.iterdir()}
+    graphs = Manifest.read(folder / MANIFEST).graphs if MANIFEST in names else {}
+    ours = {entry["file"] for variants in graphs.values() for entry in variants.values()}
+    return not names or (bool(ours) and names <= {MANIFEST, *ours})

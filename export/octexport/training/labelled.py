@@ -1,0 +1,41 @@
+"""People's labelled scans as examples, prepared by the same code that prepares a scan for inference."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import torch
+
+from octexport.simulator import Labelled
+from octexport.training.examples import Example
+from octsdk.arrays import resample_line
+from octsdk.evaluation.cases import Case, subject_of
+from octsdk.model import Manifest
+from octsdk.pipeline.flatten import flatten, window_around
+from octsdk.pipeline.locate import locate_retina
+from octsdk.pipeline.resample import grid_for, resample
+
+
+def examples_from(cases: Iterable[Case], manifest: Manifest) -> Iterator[Example]:
+    """Each B-scan that has a label. Unlabelled surfaces are NaN. A model with a fixed crop gets flattened bands."""
+    for case in cases:
+        scan = case.require_scan()
+        grid, reference = grid_for(scan.geometry, manifest), case.reference
+        count, depth, ascans = scan.pixels.shape
+        lines = np.stack(
+            [reference.surfaces.get(name, np.full((count, ascans), np.nan)) for name in manifest.surfaces], 1
+        )
+        lines = resample_line(lines.astype(np.float32) * grid.height / depth, grid.width)[
+            ..., :: -1 if grid.mirrored else 1
+        ]
+        for index in np.flatnonzero(np.isfinite(lines).any((1, 2))).tolist():
+            image, rows = resample(scan.pixels[index], grid, manifest.intensity), lines[index]
+            mask = reference.fluid.get(index, np.zeros((depth, ascans), bool))
+            fluid = resample(mask.astype(np.uint8) * np.uint8(255), grid, "display")
+            planes = [image / np.float32(255), fluid / np.float32(255)]
+            if manifest.crop_rows:
+                window = window_around(locate_retina([image], grid.row_um)[0], manifest, manifest.rows_below_bm)
+                planes, rows = [flatten(image, window), flatten(fluid, window)], rows - window.top
+            picture, wet = (torch.tensor(plane)[None].half() for plane in planes)
+            surfaces = torch.tensor(rows.copy())[None]
+            labels = Labelled(picture, surfaces, wet, torch.zeros(1, 1, grid.width))
+            yield Example(subject_of(case.name), labels, surfaces.isfinite().float(), float(index in reference.fluid))

@@ -1,0 +1,153 @@
+"""Checks that every backend and precision here gives a model's FP32 answer. Works without PyTorch."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from octengines import Engine, Graph, Runner, devices
+from octengines.ort import CpuRunner
+from octengines.runner import Array
+from octengines.selection import gpu_obstacles
+from octsdk.errors import EngineError
+from octsdk.model import MANIFEST, Model, file_checksum
+from octsdk.result import Result
+from octsdk.scan import Scan
+from octsdk.segmenter import Segmenter
+
+BSCANS = 5
+MOST_DISTANCE_PX = {"fp32": 0.01, "fp16": 0.05}
+LEAST_DICE = {"fp32": 0.99, "fp16": 0.97}
+FP16_LIMIT = 65504.0
+HEADROOM = 4
+"""Other scans will drive the nets harder than the one that is checked."""
+_ACTIVATIONS = ("Conv", "ConvTranspose", "BatchNormalization", "Gemm", "Relu")
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool | None
+    """None if it could not be made."""
+    finding: str
+    mean_px: float | None = None
+
+
+def verify(model: Model, scan: Scan, snet: Path | None = None, rnet: Path | None = None) -> Iterator[Check]:
+    """Compares whole results, on a few B-scans from the middle of `scan`."""
+    for name, variants in model.manifest.graphs.items():
+        for precision in variants:
+            model.graph(name, precision)
+    first = max(0, (len(scan.pixels) - BSCANS) // 2)
+    scan = Scan(scan.pixels[first : first + BSCANS], scan.spacing and replace(scan.spacing, bscan=None), scan.eye)
+    reference = _segment(model, scan, Engine("onnxruntime", "fp32"))
+    engines = [Engine("onnxruntime", "fp16")]
+    for gpu in devices.find_gpus():
+        usable = [backend for backend, obstacle in gpu_obstacles(gpu).items() if not obstacle]
+        engines += [Engine(backend, precision, gpu) for backend in usable for precision in ("fp32", "fp16")]
+    if isinstance(pytorch := _pytorch_engine(model, snet, rnet), str):
+        yield Check("pytorch on cpu, fp32", None, pytorch)
+    else:
+        engines.insert(0, pytorch)
+    for engine in engines:
+        name = f"{engine.backend} on {engine.device}, {engine.precision}"
+        try:
+            yield _compare(name, engine.precision, reference, _segment(model, scan, engine))
+        except EngineError as error:
+            yield Check(name, False, str(error))
+    yield _check_range(model, scan)
+
+
+@dataclass(frozen=True)
+class _Substitute(Engine):
+    """An engine whose runners we make ourselves."""
+
+    make: Callable[[Graph], Runner] = field(kw_only=True)
+
+    def open(self, graph: Graph, *_: Any, **__: Any) -> Runner:
+        return self.make(graph)
+
+
+def _segment(model: Model, scan: Scan, engine: Engine) -> Result:
+    class Forced(Segmenter):
+        def _engines(self, precision: str, device: str, backend: str) -> list[Engine]:
+            return [engine]
+
+    with Forced(model=model.folder) as segmenter:
+        return segmenter.segment(scan)
+
+
+def _compare(name: str, precision: str, reference: Result, other: Result) -> Check:
+    distance = np.abs(other.surfaces - reference.surfaces)
+    distance, disputed = (
+        distance[np.isfinite(distance)],
+        (np.isnan(other.surfaces) != np.isnan(reference.surfaces)).mean(),
+    )
+    if not len(distance):
+        return Check(name, False, "No surface was found to compare. Verify on a scan that the model can segment.")
+    fluid_px, differing_px = other.fluid.sum() + reference.fluid.sum(), (other.fluid != reference.fluid).sum()
+    dice, mean_px = 1 - differing_px / max(fluid_px, 1), float(distance.mean())
+    # In a speck of fluid, a few pixels would decide Dice.
+    passed = (
+        mean_px <= MOST_DISTANCE_PX[precision]
+        and disputed < 0.01
+        and (dice >= LEAST_DICE[precision] or differing_px <= 10)
+    )
+    row, unit = reference.geometry.row_um, reference.geometry.unit
+    finding = (
+        f"surfaces {mean_px * row:.4f} {unit} apart on average (limit {MOST_DISTANCE_PX[precision] * row:.3f}), "
+        f"{distance.max() * row:.2f} at most; " + (f"fluid Dice {dice:.4f}" if fluid_px else "no fluid")
+    )
+    return Check(name, bool(passed), finding + (f"; {disputed:.1%} answered by only one" if disputed else ""), mean_px)
+
+
+def _pytorch_engine(model: Model, snet: Path | None, rnet: Path | None) -> Engine | str:
+    """The engine, or why there is none."""
+    if not find_spec("torch"):
+        return 'PyTorch is not installed (pip install ".[export]").'
+    from octexport.design import design_from
+    from octexport.networks.checkpoints import BUNDLED
+    from octexport.torch_runner import TorchRunner
+
+    provenance, paths = model.manifest.provenance, {}
+    for role, given in (("snet", snet), ("rnet", rnet)):
+        if wanted := provenance.get(f"{role}_sha256"):
+            paths[role] = given or BUNDLED[role]
+            if not given and file_checksum(BUNDLED[role]) != wanted:
+                return f"Name the checkpoint that the model came from with --{role}."
+    arch = provenance.get("arch", "compact")
+    design = design_from(paths.get("snet"), paths.get("rnet"), arch, model.folder / MANIFEST if arch == "own" else None)
+    modules = design.graph_modules("fp32")
+    return _Substitute("pytorch", "fp32", make=lambda graph: TorchRunner(graph, modules[graph.path.name.split(".")[0]]))
+
+
+def _check_range(model: Model, scan: Scan) -> Check:
+    """A CPU computes FP16 graphs in FP32, and so hides an overflow. Only the FP32 activations themselves show it."""
+    if not find_spec("onnx"):
+        return Check("FP16 range", None, "It needs onnx (pip install onnx).")
+    import onnx
+
+    peaks = [0.0]
+
+    class Probe(CpuRunner):
+        def __init__(self, graph: Graph) -> None:
+            exposed = onnx.load(graph.path)
+            outputs = {output.name for output in exposed.graph.output}
+            self.inner = {node.output[0] for node in exposed.graph.node if node.op_type in _ACTIVATIONS} - outputs
+            exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.inner)
+            with tempfile.TemporaryDirectory() as folder:
+                onnx.save(exposed, path := Path(folder, graph.path.name))
+                super().__init__(replace(graph, path=path))
+
+        def _run_batch(self, batch: Array) -> dict[str, Array]:
+            outputs = super()._run_batch(batch)
+            peaks.extend(float(np.abs(outputs.pop(name)).max()) for name in self.inner)
+            return outputs
+
+    _segment(model, scan, _Substitute("onnxruntime", "fp32", make=Probe))
+    finding = f"largest activation {max(peaks):.4g}; FP16 ends at {FP16_LIMIT:.0f}, and 1/{HEADROOM} of that is allowed"
+    return Check("FP16 range", max(peaks) * HEADROOM < FP16_LIMIT, finding)
