@@ -9,13 +9,13 @@ from pathlib import Path
 
 from octsdk.errors import ResultError
 
-_PREFIX = ".octseg-"
+DRAFT_PREFIX = ".octseg-"
 
 
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yields a hidden path beside `target`. What the block writes there takes the place of `target` when it ends."""
-    draft = target.with_name(f"{_PREFIX}{secrets.token_hex(6)}")
+    draft = target.with_name(f"{DRAFT_PREFIX}{secrets.token_hex(6)}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield draft
@@ -40,7 +40,7 @@ def write_text(target: Path, text: str, encoding: str = "utf-8") -> None:
 
 def remove_drafts(folder: Path, older_than: float) -> None:
     """Clears what killed runs left. A draft changed since `older_than` may belong to a live one."""
-    for draft in folder.glob(f"{_PREFIX}*"):
+    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
         with suppress(OSError):
             if draft.stat().st_ctime < older_than:
                 _remove(draft)

@@ -67,7 +67,10 @@ class Scan:
             check_choice("eye", self.eye, ("OD", "OS"))
         if self.first_bscan is not None:
             check_choice("first_bscan", self.first_bscan, ("superior", "inferior"))
-        if self.spacing and (extent := max(width * self.spacing.lateral, count * (self.spacing.bscan or 0))) > WIDEST_UM:
+        if (
+            self.spacing
+            and (extent := max(width * self.spacing.lateral, count * (self.spacing.bscan or 0))) > WIDEST_UM
+        ):
             raise ScanError(f"That spacing makes the scan {extent / 1000:.0f} mm across, which is wider than an eye.")
         if self.lines_um is not None and not usable_lines(self.lines_um, count):
             raise ScanError(f"lines_um must hold a distinct, finite start and end for each of {count} B-scans.")
@@ -85,7 +88,7 @@ class Scan:
     def geometry(self) -> Geometry:
         count, depth, width = self.pixels.shape
         lines, upright = self.lines_um if self.spacing else None, True
-        if lines is None and self.spacing and (count == 1 or self.spacing.bscan):
+        if lines is None and self.spacing and not self.circles and (count == 1 or self.spacing.bscan):
             step_um = (self.spacing.bscan or 0) * (-1 if self.first_bscan == "inferior" else 1)
             lines, upright = raster_lines(count, width * self.spacing.lateral, step_um), self.first_bscan is not None
         pattern: Pattern = "line" if count == 1 else "stack"
@@ -101,7 +104,9 @@ class Scan:
         if lines is not None:
             along = lines[0, 1] - lines[0, 0]
             length_um = float(np.linalg.norm(along))
-            scale = spacing.lateral * self.pixels.shape[2] / (length_um * (2 * np.pi if self.circles == len(lines) else 1))
+            scale = (
+                spacing.lateral * self.pixels.shape[2] / (length_um * (2 * np.pi if self.circles == len(lines) else 1))
+            )
             lines = lines * scale
             fundus = fundus and Fundus(fundus.pixels, (fundus.pixel_um[0] * scale, fundus.pixel_um[1] * scale))
             if not self.circles and pattern_of(lines) == "raster":
@@ -137,6 +142,8 @@ def _as_bytes(pixels: NDArray[Any]) -> Pixels:
         bscan = np.nan_to_num(bscan, nan=0, posinf=0, neginf=0)
         # Resampling overshoots a little, which is harmless; another scale is not.
         if bscan.min() < -0.5 or bscan.max() > 1.5:
-            raise ScanError(f"Float pixels must lie from 0 to 1, but these run from {bscan.min():g} to {bscan.max():g}.")
+            raise ScanError(
+                f"Float pixels must lie from 0 to 1, but these run from {bscan.min():g} to {bscan.max():g}."
+            )
         target[:] = bscan.clip(0, 1) * 255 + 0.5
     return converted

@@ -1,0 +1,136 @@
+"""Finds the scans under some folders, and gives each its own place in the output."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from octsdk.formats import dicom, heyex_xml, images
+from octsdk.formats.detect import SCAN_SUFFIXES, files_by_kind, is_clutter, natural_key, scan_name
+from octsdk.occupancy import ARRAYS
+
+TABLE, INDEX = "cohort.csv", "index.html"
+
+
+@dataclass(frozen=True)
+class Input:
+    """What one call of `read_all` opens."""
+
+    path: Path
+    files: tuple[Path, ...]
+    title: str
+    """Its path below the folders that were named."""
+    target: PurePosixPath
+    """Its result's folder, below the output folder."""
+
+
+def stamp(files: Sequence[Path]) -> str:
+    """Changes whenever one of the files does, and needs no reading."""
+    states: list[object] = []
+    for file in files:
+        try:
+            status = file.stat()
+            states.append((file.name, status.st_size, status.st_mtime_ns))
+        except OSError:
+            states.append(file.name)
+    return digest(states)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
+
+
+def discover(paths: Sequence[Path], skip: Path | None = None) -> list[Input]:
+    """Whatever looks like a scan is listed, readable or not, so that a bad one is reported and not passed over."""
+    paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (a link keeps its own name)
+    seen = {skip.resolve()} - {path.resolve() for path in paths} if skip else set()
+    found: dict[Path, tuple[Path, ...]] = {}
+    for path in paths:
+        found |= dict(_walk(path, seen, set())) if path.is_dir() else {path: _members(path)}
+    shared = len(os.path.commonprefix([(p if p.is_dir() and p not in found else p.parent).parts for p in paths]))
+    titles = {
+        path: PurePosixPath(*(part.strip("/\\:") or "_" for part in path.parts[shared:] or [path.name]))
+        for path in found
+    }
+    plain = {path: title.with_name(scan_name(path)) for path, title in titles.items()}
+
+    # Two scans may not share a folder, nor may one lie inside another's, even where case makes no difference.
+    taken = Counter(str(target).casefold() for target in plain.values())
+    taken.update({str(parent).casefold() for target in plain.values() for parent in target.parents} | {TABLE, INDEX})
+    inputs = []
+    for path, target in plain.items():
+        if taken[str(target).casefold()] > 1:
+            name = f"{target.name}_{path.suffix[1:] if path.is_file() else 'folder'}"
+            target = target.with_name(name)
+            if taken[str(target).casefold()]:
+                target = target.with_name(f"{name}_{digest(path.name)[:6]}")
+            taken[str(target).casefold()] += 1
+        inputs.append(Input(path, found[path], str(titles[path]), target))
+    return inputs
+
+
+def _walk(folder: Path, seen: set[Path], claimed: set[Path]) -> Iterator[tuple[Path, tuple[Path, ...]]]:
+    if folder.resolve() in seen:
+        return
+    seen.add(folder.resolve())
+    try:
+        if (folder / ARRAYS).exists():
+            return
+        kinds = files_by_kind(folder, most=None)
+        children = sorted(
+            (child for child in folder.iterdir() if child.is_dir() and not is_clutter(child)), key=natural_key
+        )
+    except OSError:
+        yield folder, (folder,)
+        return
+    pictures, frames = kinds.pop("images", []), kinds.pop("dicom", [])
+    unknown = [file for file in kinds.pop(None, []) if _has_scan_suffix(file)]
+    for file in sorted((*unknown, *(file for files in kinds.values() for file in files)), key=natural_key):
+        yield file, (members := _members(file))
+        # Pictures that go with an export one for one, such as drawn lines, are no scan of their own.
+        if file in kinds.get("heyex_xml", []):
+            claimed.add(folder)
+            claimed.update(c for c in children if len(files_by_kind(c, None).get("images", [])) == len(members) - 1 > 1)
+            claimed.update(member.parent for member in members)
+    yield from _dicom_inputs(folder, frames)
+    if pictures and folder not in claimed:
+        if images.is_series(pictures) and not frames:
+            yield folder, tuple(pictures)
+        else:
+            yield from ((file, (file,)) for file in pictures)
+    for child in children:
+        yield from _walk(child, seen, claimed)
+
+
+def _has_scan_suffix(file: Path) -> bool:
+    return file.name.lower().removesuffix(".gz").endswith(SCAN_SUFFIXES)
+
+
+def _members(file: Path) -> tuple[Path, ...]:
+    try:
+        return (file, *heyex_xml.files_of(file)) if file.suffix.lower() == ".xml" else (file,)
+    except Exception:
+        # Reading it will fail too, and say why.
+        return (file,)
+
+
+def _dicom_inputs(folder: Path, files: list[Path]) -> Iterator[tuple[Path, tuple[Path, ...]]]:
+    headers = []
+    for file in files:
+        try:
+            (header,) = dicom.read_headers([file])
+        except Exception:
+            yield file, (file,)
+            continue
+        # Fundus pictures and reports travel with the scans. Anything else that is no scan is a failure to report.
+        if dicom.group_by_scan([header]):
+            headers.append(header)
+        elif header.get("Modality") not in ("OP", "DOC", "SR", "SEG", "KO", "PR", "OPM"):
+            yield file, (file,)
+    groups = dicom.group_by_scan(headers)
+    if any(len(group) > 1 for group in groups):
+        yield folder, tuple(files)
+    else:
+        yield from ((Path(header.filename), (Path(header.filename),)) for header in headers)

@@ -1,0 +1,121 @@
+"""HEYEX XML exports, with their pictures. Nothing under Patient but its series is looked at."""
+
+from pathlib import Path, PureWindowsPath
+from xml.etree.ElementTree import Element, fromstring
+
+import numpy as np
+
+from octsdk.errors import ScanError
+from octsdk.formats import images
+from octsdk.formats.detect import files_by_kind, is_clutter
+from octsdk.formats.intensity import to_display
+from octsdk.formats.stated import checked_lines, eye_from, file_spacing, raster_step_um
+from octsdk.geometry import Spacing
+from octsdk.limits import MAX_XML_BYTES, check_shape
+from octsdk.scan import Fundus, Scan, Source
+
+CONTEXT = "OphthalmicAcquisitionContext"
+
+
+def read(path: Path, stated: Spacing | None) -> list[Scan]:
+    files = files_by_kind(path)["heyex_xml"] if path.is_dir() else [path]
+    return [_scan(file, series, stated) for file in files for series in _oct_series(file)]
+
+
+def files_of(xml: Path) -> list[Path]:
+    """The pictures that belong to an export, as far as they can be found."""
+    files: list[Path] = []
+    for series in _oct_series(xml):
+        named = [_named_file(xml, image) for image in series.findall("Image")]
+        files += [file for file in named if file] or _unnamed_files(xml, _bscans(series))
+    return files
+
+
+def _oct_series(xml: Path) -> list[Element]:
+    if xml.stat().st_size > MAX_XML_BYTES:
+        raise ScanError(f"{xml.name} is over the limit of {MAX_XML_BYTES >> 20} MB for an XML file.")
+    # Only names of people are ever outside ASCII here, and they come in any encoding.
+    root = fromstring(xml.read_text("utf-8-sig", errors="replace").lstrip())
+    return [series for series in root.iter("Series") if _bscans(series)]
+
+
+def _bscans(series: Element) -> list[Element]:
+    return [
+        image
+        for image in series.findall("Image")
+        if image.findtext("ImageType/Type") == "OCT" or image.find(f"{CONTEXT}/Start") is not None
+    ]
+
+
+def _scan(xml: Path, series: Element, stated: Spacing | None) -> Scan:
+    bscans, everything = _bscans(series), series.findall("Image")
+    width, depth = (int(np.nan_to_num(_number(bscans[0], name))) for name in ("Width", "Height"))
+    check_shape(len(bscans), depth, width)
+    if (promised := int(series.findtext("NumImages") or 0)) > len(everything):
+        raise ScanError(f"The XML promises {promised} pictures but lists {len(everything)}. Export it again.")
+    named = [file for image in bscans if (file := _named_file(xml, image))]
+    files = named if len(named) == len(bscans) else _unnamed_files(xml, bscans)
+    if missing := next((file for file in files if not file.exists()), None):
+        raise ScanError(f"The B-scan {missing.name} is missing. Keep the XML in one folder with its pictures.")
+    pages = images.pages_of(files)
+    if files is not named:
+        pages, _ = images.set_fundus_aside(pages)
+        images.check_series([page.file for page in pages])
+    if len(pages) != len(bscans):
+        raise ScanError(f"The XML lists {len(bscans)} B-scans, but {files[0].parent} holds {len(pages)}.")
+    if stray := next((page for page in pages if page.size != (width, depth)), None):
+        raise ScanError(
+            f"{stray.name} is {stray.size[0]} x {stray.size[1]} pixels, but the XML says {width} x {depth}."
+        )
+    pixels, notes = images.decode(pages)
+
+    circular = [image.find(f"{CONTEXT}/Center") is not None for image in bscans]
+    ends = [("Start", "Center" if circle else "End") for circle in circular]
+    lines_mm = [[[_number(i, f"{end}/Coord/{axis}") for axis in "XY"] for end in pair] for i, pair in zip(bscans, ends)]
+    lateral_um, axial_um = (1000 * _number(bscans[0], name) for name in ("ScaleX", "ScaleY"))
+    lines = checked_lines(1000 * np.array(lines_mm), None if stated else width * lateral_um, sum(circular))
+    step_um = None if any(circular) else raster_step_um(lines)
+    return Scan(
+        pixels,
+        file_spacing(stated, lateral_um, axial_um, step_um) if np.isfinite(lateral_um + axial_um) else None,
+        eye_from(series.findtext("Laterality") or bscans[0].findtext("Laterality")),
+        lines_um=lines,
+        circles=sum(circular),
+        fundus=next(filter(None, (_fundus(xml, image) for image in everything if image not in bscans)), None),
+        quality_db=np.array([_number(image, "ImageQuality") for image in bscans]),
+        source=Source(format="HEYEX XML", notes=notes),
+        files=(xml, *files),
+    )
+
+
+def _number(image: Element, name: str) -> float:
+    return float((image.findtext(f"{CONTEXT}/{name}") or "nan").replace(",", "."))
+
+
+def _named_file(xml: Path, image: Element) -> Path | None:
+    """The address is that of the exporting machine, so only its last part counts."""
+    name = PureWindowsPath(image.findtext("ImageData/ExamURL") or "").name
+    if not name or (file := xml.with_name(name)).exists():
+        return file if name else None
+    return next((other for other in xml.parent.iterdir() if other.name.casefold() == name.casefold()), file)
+
+
+def _unnamed_files(xml: Path, bscans: list[Element]) -> list[Path]:
+    """For an XML that has lost its file names: the one nearby folder of pictures of the type that it states."""
+    suffix = "." + (bscans[0].findtext("ImageData/Extension") or "").lower()[:3]
+    folders = [xml.parent, *sorted(child for child in xml.parent.iterdir() if child.is_dir() and not is_clutter(child))]
+    pictures = [files for folder in folders if (files := files_by_kind(folder).get("images"))]
+    of_type = [kept for files in pictures if (kept := [f for f in files if f.suffix.lower().startswith(suffix)])]
+    candidates = of_type or pictures
+    fitting = [files for files in candidates if 0 <= len(files) - len(bscans) <= 2] or candidates
+    if len(fitting) != 1:
+        found = " and ".join(str(files[0].parent) for files in fitting) or "no folder beside it"
+        raise ScanError(f"The XML names no files, and {found} could hold its B-scans. Put it beside just its own.")
+    return fitting[0]
+
+
+def _fundus(xml: Path, image: Element) -> Fundus | None:
+    file, pixel_um = _named_file(xml, image), (1000 * _number(image, "ScaleX"), 1000 * _number(image, "ScaleY"))
+    if not (file and file.exists() and min(pixel_um) > 0):
+        return None
+    return Fundus(to_display(images.grey_levels(images.pages_of([file]))[0][None])[0][0], pixel_um)

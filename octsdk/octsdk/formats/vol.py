@@ -1,0 +1,150 @@
+"""Heidelberg Spectralis raw exports (.vol). No field that identifies a person or a visit is decoded."""
+
+import struct
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from octsdk.arrays import Floats, Pixels
+from octsdk.errors import ScanError
+from octsdk.formats.intensity import fourth_root
+from octsdk.formats.stated import checked_lines, eye_from, file_spacing, raster_step_um
+from octsdk.geometry import Spacing
+from octsdk.limits import MAX_SIDE_PX, check_shape
+from octsdk.scan import Fundus, Scan, Source
+
+FILE_HEADER_BYTES = 2048
+BSCAN_HEADER_BYTES = 256
+FILE_HEADER = struct.Struct("<12x3i3d2i2d12x4s8x2i")
+BSCAN_HEADER = struct.Struct("<12s4x4d2if")
+SLOTS = {
+    "ILM": 0, "RNFL-GCL": 2, "GCL-IPL": 3, "IPL-INL": 4, "INL-OPL": 5, "OPL-ONL": 6, "ELM": 8, "IS-OS": 14,
+    "OS-RPE": 15, "BM": 1,
+}  # fmt: skip
+PIXEL_CENTRE = 0.5
+"""A line's integer values are pixel centres, where a result's are pixel edges."""
+CIRCLE, STAR_WITH_CIRCLES = 2, 6
+
+
+@dataclass(frozen=True)
+class Header:
+    ascans: int
+    bscans: int
+    depth: int
+    lateral_mm: float
+    bscan_mm: float
+    axial_mm: float
+    fundus_width: int
+    fundus_height: int
+    fundus_x_mm: float
+    fundus_y_mm: float
+    eye: bytes
+    pattern: int
+    bscan_header_bytes: int
+
+    def offset(self, bscan: int) -> int:
+        fundus_end = FILE_HEADER_BYTES + self.fundus_width * self.fundus_height
+        return fundus_end + bscan * (self.bscan_header_bytes + 4 * self.ascans * self.depth)
+
+
+def read_header(stream: BinaryIO) -> Header:
+    size = stream.seek(0, 2)
+    if size < FILE_HEADER_BYTES:
+        raise ScanError(f"The file is truncated: it has {size} bytes, and the header alone takes {FILE_HEADER_BYTES}.")
+    stream.seek(0)
+    header = Header(*FILE_HEADER.unpack(stream.read(FILE_HEADER.size)))
+    check_shape(header.bscans, header.depth, header.ascans)
+    if not (0 <= header.fundus_width <= MAX_SIDE_PX and 0 <= header.fundus_height <= MAX_SIDE_PX):
+        raise ScanError(f"The header is damaged: its fundus is {header.fundus_width} x {header.fundus_height} pixels.")
+    if header.bscan_header_bytes < BSCAN_HEADER.size:
+        raise ScanError(f"The header is damaged: it gives a B-scan's header {header.bscan_header_bytes} bytes.")
+    if size < (needed := header.offset(header.bscans)):
+        raise ScanError(
+            f"The file is truncated: it has {size:,} bytes, and its header promises {needed:,}. Copy it again."
+        )
+    if size >= header.offset(header.bscans + 1):
+        stream.seek(needed)
+        if stream.read(7) == b"HSF-BS-":
+            raise ScanError(f"The header is damaged: it counts {header.bscans} B-scans, but the file holds more.")
+    return header
+
+
+def read(path: Path, stated: Spacing | None) -> list[Scan]:
+    with path.open("rb") as stream:
+        header = read_header(stream)
+        fundus = _fundus(stream, header)
+        lines_mm, quality_db, vendor_surfaces = _bscan_headers(stream, header)
+    circles = {CIRCLE: header.bscans, STAR_WITH_CIRCLES: 3 * (header.bscans > 3)}.get(header.pattern, 0)
+    lines = checked_lines(lines_mm * 1000, None if stated else header.ascans * header.lateral_mm * 1000, circles)
+    step_um = None
+    if not circles and header.bscans > 1:
+        step_um = raster_step_um(lines) if lines is not None else header.bscan_mm * 1000 * (header.pattern in (3, 4))
+    scan = Scan(
+        pixels=_pixels(path, header),
+        spacing=file_spacing(stated, header.lateral_mm * 1000, header.axial_mm * 1000, step_um),
+        eye=eye_from(header.eye.split(b"\0")[0].decode("latin-1")),
+        lines_um=lines,
+        circles=circles,
+        fundus=fundus,
+        quality_db=quality_db,
+        vendor_surfaces=vendor_surfaces,
+        source=Source(format="Spectralis .vol"),
+    )
+    return [scan]
+
+
+def _fundus(stream: BinaryIO, header: Header) -> Fundus | None:
+    pixel_um = (header.fundus_x_mm * 1000, header.fundus_y_mm * 1000)
+    if not (header.fundus_width and header.fundus_height and all(1 < side < 200 for side in pixel_um)):
+        return None
+    stream.seek(FILE_HEADER_BYTES)
+    pixels = np.frombuffer(stream.read(header.fundus_width * header.fundus_height), np.uint8)
+    return Fundus(pixels.reshape(header.fundus_height, header.fundus_width), pixel_um)
+
+
+@np.errstate(invalid="ignore")
+def _bscan_headers(stream: BinaryIO, header: Header) -> tuple[Floats, Floats, dict[str, Floats]]:
+    lines_mm, quality_db = np.empty((header.bscans, 4)), np.empty(header.bscans)
+    surfaces = np.full((len(SLOTS), header.bscans, header.ascans), np.nan, np.float32)
+    slots = np.array(list(SLOTS.values()))
+    for index in range(header.bscans):
+        stream.seek(header.offset(index))
+        magic, *lines_mm[index], count, start, quality_db[index] = BSCAN_HEADER.unpack(stream.read(BSCAN_HEADER.size))
+        fits = count == 0 or (
+            count > 0 and BSCAN_HEADER.size <= start <= header.bscan_header_bytes - 4 * count * header.ascans
+        )
+        if not (magic.startswith(b"HSF-BS-") and fits):
+            raise ScanError(
+                f"B-scan {index + 1} of {header.bscans} is damaged or not yet written. Export the scan again."
+            )
+        if count := min(count, slots.max() + 1):
+            stream.seek(header.offset(index) + start)
+            stored = np.frombuffer(stream.read(4 * count * header.ascans), "<f4").reshape(count, -1)
+            surfaces[slots < count, index] = stored[slots[slots < count]]
+    valid = np.abs(surfaces) < 1e6
+    found = {
+        name: np.where(ok, rows + PIXEL_CENTRE, np.nan) for name, rows, ok in zip(SLOTS, surfaces, valid) if ok.any()
+    }
+    quality_db[~((quality_db > 0) & (quality_db < 1000))] = np.nan
+    return np.where(np.abs(lines_mm) < 1000, lines_mm, np.nan).reshape(-1, 2, 2), quality_db, found
+
+
+def _pixels(path: Path, header: Header) -> Pixels:
+    """Each B-scan passes through one small buffer, which stays in the cache; mapping the file would hold it all."""
+    pixels = np.empty((header.bscans, header.depth, header.ascans), np.uint8)
+
+    def convert(bscans: range) -> None:
+        raw = np.empty(pixels.shape[1:], "<f4")
+        with path.open("rb") as stream:
+            for index in bscans:
+                stream.seek(header.offset(index) + header.bscan_header_bytes)
+                if stream.readinto(raw.data) != raw.nbytes:
+                    raise ScanError("The file changed while it was being read.")
+                fourth_root(raw, pixels[index])
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(convert, (range(header.bscans // 2), range(header.bscans // 2, header.bscans))))
+    return pixels

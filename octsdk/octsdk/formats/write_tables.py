@@ -1,0 +1,41 @@
+"""thickness.csv, and profiles.csv for scans that have no grid."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from octsdk.arrays import Floats
+from octsdk.formats.spreadsheet import csv_text
+from octsdk.result import Result
+
+
+def write(result: Result, folder: Path) -> None:
+    measurements, geometry = result.measurements, result.geometry
+    rows = [
+        (layer, region, field.mean_um, field.volume_mm3, field.coverage)
+        for layer, fields in (measurements.grid if measurements else {}).items()
+        for region, field in fields.items()
+    ]
+    header = ("layer", "region", "mean_um", "volume_mm3", "coverage")
+    (folder / "thickness.csv").write_text(csv_text(header, rows), "utf-8", newline="")
+    if measurements and (geometry.shape[0] == 1 or geometry.circles):
+        first = geometry.shape[0] - max(geometry.circles, 1)
+        profiles = [
+            np.where(result.reliable(layer), result.thickness(layer), np.nan)[first:] for layer in result.layers
+        ]
+        names = [f"{layer}_{geometry.unit}" for layer in result.layers]
+        if geometry.spacing:
+            along_um = (np.arange(geometry.shape[2]) + 0.5) * geometry.spacing.lateral
+            profiles, names = [np.broadcast_to(along_um, profiles[0].shape), *profiles], ["position_um", *names]
+        write_per_ascan(folder / "profiles.csv", names, np.stack(profiles, 1), first)
+
+
+def write_per_ascan(path: Path, names: Sequence[str], values: Floats, first_bscan: int = 0) -> None:
+    """One line per A-scan from (B-scans, names, A-scans), with empty cells for NaN."""
+    line = "%d,%d" + ",%.3f" * len(names) + "\r\n"
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        stream.write(csv_text(("bscan", "ascan", *names), ()))
+        for bscan, columns in enumerate(values, first_bscan):
+            lines = (line % (bscan, ascan, *cells) for ascan, cells in enumerate(columns.T.tolist()))
+            stream.write("".join(lines).replace("nan", ""))

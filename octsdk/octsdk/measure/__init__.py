@@ -1,0 +1,1 @@
+"""From surfaces to numbers, and whether to trust them."""

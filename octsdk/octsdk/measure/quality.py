@@ -1,0 +1,139 @@
+"""A verdict per scan and flags per B-scan, mapped to the OSCAR-IB criteria that software can judge."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from octsdk.arrays import Mask, box_mean, mean_where
+from octsdk.measure.enface import scan_centre, straight_lines
+from octsdk.measure.signs import Signs, read_signs
+
+if TYPE_CHECKING:
+    from octsdk.result import Result
+
+Verdict = Literal["pass", "review", "fail"]
+
+FLAGS = {
+    "not_retina": ("A", "No retina can be made out."),
+    "upside_down": ("A", "The picture seems to be upside-down: the vitreous must be at the top."),
+    "weak_signal": ("S", "The signal is weak."),
+    "blink": ("S", "Much of a B-scan is dark, as in a blink."),
+    "cut_off": ("C", "The retina leaves the picture, or folds over at its edge."),
+    "off_centre": ("C", "The fovea is far from the scan's centre."),
+    "fovea_not_found": ("C", "The fovea was not found, so the grid lies on the scan's centre. Set it with --fovea."),
+    "motion": ("C", "The eye seems to have moved between B-scans."),
+    "uncertain": ("A", "Several surfaces are uncertain."),
+    "implausible": ("A", "The retina's thickness is implausible."),
+    "eye_contradicted": ("C", "The nerve fibres thicken on the temporal side: the stated eye may be wrong."),
+}
+WEAK_UNDER_DB = 15
+OFF_CENTRE_UM = 750
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    oscar_ib: str
+    """S (signal), C (centration) or A (algorithm failure)."""
+    message: str
+    bscans: tuple[int, ...]
+    """Counted from 0; empty if the flag is of the whole scan."""
+
+
+@dataclass(frozen=True)
+class Quality:
+    verdict: Verdict
+    flags: tuple[Flag, ...]
+    doubt: tuple[float, ...]
+    """For each B-scan, the share of its surfaces that is missing or unreliable, plus 1 for each flag."""
+
+
+def assess(result: "Result") -> Quality:
+    signs = read_signs(result)
+    per_bscan = _bscan_flags(result, signs)
+    unusable = per_bscan["not_retina"] | per_bscan["blink"] | (signs.uncertain > 0.6) | (signs.implausible > 0.5)
+    failed = unusable.mean() > 0.5 or per_bscan["upside_down"].mean() > 0.5
+    flags = [
+        Flag(name, *FLAGS[name], tuple(np.flatnonzero(flagged).tolist()))
+        for name, flagged in per_bscan.items()
+        if flagged.any()
+    ]
+    flags += [] if failed else [Flag(name, *FLAGS[name], ()) for name in _scan_flags(result)]
+    names = result.surface_names[: result.surface_names.index("BM") + 1]
+    doubt = 1 - np.mean([result.reliable(name).mean(1) for name in names], 0) + sum(per_bscan.values())
+    return Quality("fail" if failed else "review" if flags else "pass", tuple(flags), tuple(doubt.round(3).tolist()))
+
+
+def _bscan_flags(result: "Result", signs: Signs) -> dict[str, Mask]:
+    empty = (signs.answered < 0.15) | (signs.contrast_to_noise < 0.7)
+    # Among B-scans that show a retina, one that does not is a blink.
+    nothing = empty & (empty.mean() > 0.5)
+    stated_db = result.require_scan().quality_db
+    weak = (
+        (signs.contrast_to_noise < 1.6) | (signs.contrast < 15) | (stated_db is not None and stated_db < WEAK_UNDER_DB)
+    )
+    # One B-scan's shape can mislead, but a whole scan is upside-down or it is not.
+    inverted = np.median(signs.uprightness) < -0.3
+    return {
+        "not_retina": nothing,
+        "upside_down": ~empty & inverted,
+        "weak_signal": weak & ~empty,
+        "blink": (empty | (signs.answered < 0.65)) & ~nothing,
+        "cut_off": (signs.at_edge > 0.02) & ~empty,
+        "motion": _moved(result, signs) & ~empty & ~np.roll(empty, 1),
+        "uncertain": (signs.uncertain > 0.2) & ~empty,
+        "implausible": (signs.implausible > 0.1) & ~empty,
+    }
+
+
+def _moved(result: "Result", signs: Signs) -> Mask:
+    """Anatomy changes at a similar pace over a few B-scans; a movement is one step far beyond that pace."""
+    moved = np.zeros(len(signs.answered), bool)
+    if result.geometry.pattern == "raster" and len(moved) > 4:
+        for jump_um, least_um in ((signs.axial_jump_um, 100), (signs.thickness_jump_um, 8)):
+            around = np.lib.stride_tricks.sliding_window_view(np.pad(jump_um[1:], 3, mode="reflect"), 7)
+            moved[1:] |= jump_um[1:] > least_um + 2.5 * np.sort(around)[:, 3]
+    return moved
+
+
+def _scan_flags(result: "Result") -> list[str]:
+    flags, fovea = [], result.fovea
+    if fovea and fovea.source == "scan centre":
+        flags.append("fovea_not_found")
+    elif fovea and np.linalg.norm(fovea.point_um - scan_centre(result.geometry)) > OFF_CENTRE_UM:
+        flags.append("off_centre")
+    if _eye_is_contradicted(result):
+        flags.append("eye_contradicted")
+    return flags
+
+
+def _eye_is_contradicted(result: "Result") -> bool:
+    """Level with the fovea, the nerve fibre layer is thick on the disc's side and nearly absent on the other."""
+    geometry = result.geometry
+    if not geometry.eye or geometry.pattern == "circle" or not {"RNFL", "GCIP"} <= set(result.layers):
+        return False
+    count, _, width = geometry.shape
+    share = (np.arange(width) + 0.5) / width
+    if geometry.lines_um is None:
+        x_um, y_um = np.tile(6000 * share, (count, 1)), np.zeros((count, width))
+    else:
+        lines = straight_lines(geometry)
+        x_um, y_um = (lines[:, 0, axis, None] + (lines[:, 1] - lines[:, 0])[:, axis, None] * share for axis in (0, 1))
+    fibres, sure = result.thickness("RNFL")[: len(x_um)], result.reliable("RNFL")[: len(x_um)]
+    if result.fovea:
+        centre = result.fovea.point_um
+    else:
+        # Only a line through a foveal pit tells the sides apart.
+        ganglion = (
+            np.nan_to_num(result.thickness("GCIP")[: len(x_um)], nan=1e3) * result.nominal_row_um / geometry.row_um
+        )
+        middle = np.where(np.abs(share - 0.5) < 0.15, box_mean(ganglion, width // 100), np.inf)
+        pit = np.unravel_index(middle.argmin(), middle.shape)
+        if middle[pit] > 35:
+            return False
+        centre = np.array([x_um[pit], y_um[pit]])
+    nasal_um = (x_um - centre[0]) * (1 if geometry.eye == "OD" else -1)
+    level = sure & (np.abs(y_um - centre[1]) < 1200) & (np.abs(nasal_um) > 1500) & (np.abs(nasal_um) < 3000)
+    nasal, temporal = (mean_where(fibres, level & side) for side in (nasal_um > 0, nasal_um < 0))
+    return bool(temporal > 1.3 * nasal + 4 / result.nominal_row_um * geometry.row_um)

@@ -1,0 +1,157 @@
+"""Mishra's deep learning-shortest path: one path per surface through boundary probability and signed z-gradient.
+
+The orders, the two branches and their cut-off are the paper's. It gives no path cost, so that is ours.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from octsdk.arrays import Floats, Integers, Mask, mean_where
+from octsdk.pipeline.infer import Evidence
+from octsdk.pipeline.shortest_path import shortest_paths
+
+# The paper has no BM apart from the outer RPE; here it follows that surface.
+_FIRST = ("ILM", "IS-OS", "outer-RPE", "BM", "RNFL-GCL", "OS-RPE", "fleck")
+MILD_ORDER = (*_FIRST, "OPL-ONL", "IPL-INL", "INL-OPL", "ELM", "GCL-IPL", "C-S")
+SEVERE_ORDER = (*_FIRST, "IPL-INL", "INL-OPL", "OPL-ONL", "ELM", "GCL-IPL", "C-S")
+GRADIENT_ONLY = ("outer-RPE", "RNFL-GCL", "IPL-INL", "GCL-IPL")
+SEVERE_UNDER_UM = 10 * 3.87
+
+# +1 where the picture brightens with depth, -1 where it darkens.
+POLARITY = {
+    "ILM": 1, "RNFL-GCL": -1, "GCL-IPL": 1, "IPL-INL": -1, "INL-OPL": 1, "OPL-ONL": -1,
+    "IS-OS": 1, "fleck": 1, "OS-RPE": 1, "outer-RPE": -1, "BM": -1,
+}  # fmt: skip
+STIFFNESS = {"ILM": 0.04, "BM": 0.3, "C-S": 0.3}
+USUAL_STIFFNESS = 0.08
+DEAREST_STEP = 40.0
+PROBABILITY_FLOOR = 0.05
+GRADIENT_WEIGHT = 1.0
+NEARBY_ROWS = (-2, 2)
+CHORD_REACHES = (4, 12, 32)
+GRADIENT_CANDIDATES = 16
+GRADIENT_REACH_UM = 116
+
+
+def is_severe(evidence: Evidence, names: Sequence[str], row_um: float) -> bool:
+    """Whether the mean thickness from IS-OS to the outer RPE is under the paper's 10 pixels."""
+    if "IS-OS" not in names:
+        return False
+    bottom = names.index("outer-RPE" if "outer-RPE" in names else "BM")
+    thickness = evidence.rows[bottom] - evidence.rows[names.index("IS-OS")]
+    return bool(mean_where(thickness, evidence.retina) * row_um < SEVERE_UNDER_UM)
+
+
+def trace(evidence: Sequence[Evidence], names: Sequence[str], severe: Mask, row_um: float, fused: bool) -> Floats:
+    """Ordered surfaces, (B-scans, surfaces, columns).
+
+    `fused` offers R-Net's surfaces as candidates, and keeps the probabilities in the severe branch too.
+    """
+    search = _Search(evidence, names, fused)
+    count, surfaces = len(evidence), len(names)
+    # A free path that keeps within its bounds is the bounded optimum too. So all are found at once, and only those
+    # that cross an earlier one are searched for again.
+    found = search.by_probability(np.arange(count * surfaces)).reshape(count, surfaces, -1)
+    for order, branch in ((MILD_ORDER, ~severe), (SEVERE_ORDER, severe)):
+        bscans = np.flatnonzero(branch)
+        done: list[int] = []
+        for name in dict.fromkeys([n for n in order if n in names] + list(names)) if len(bscans) else ():
+            surface = names.index(name)
+            above, below = [k for k in done if k < surface], [k for k in done if k > surface]
+            rows, paths = found[bscans, surface], bscans * surfaces + surface
+            top = found[bscans, max(above)] if above else np.zeros_like(rows)
+            bottom = found[bscans, min(below)] if below else top * 0 + search.heights[bscans, None]
+            if order is SEVERE_ORDER and name in GRADIENT_ONLY and not fused:
+                reach = bottom if below else np.minimum(bottom, top + GRADIENT_REACH_UM / row_um)
+                rows = search.by_gradient(paths, top, reach)
+            elif (again := (((rows < top - 2) | (rows > bottom + 2)) & search.retina[bscans]).any(1)).any():
+                rows[again] = search.by_probability(paths[again], top[again], bottom[again])
+            found[bscans, surface] = np.minimum(np.maximum(rows, top), bottom)
+            done.append(surface)
+    return found
+
+
+class _Search:
+    """The evidence of several B-scans, as one list of paths: B-scan by B-scan, and surface by surface within each."""
+
+    def __init__(self, evidence: Sequence[Evidence], names: Sequence[str], fused: bool) -> None:
+        self.surfaces = len(names)
+        self.readings = np.concatenate([e.rows for e in evidence])
+        guides = [e.regressed for e in evidence if fused and e.regressed is not None]
+        self.guides = [np.concatenate(guides)] if guides else []
+        self.retina = np.stack([e.retina for e in evidence])
+        self.heights = np.array([len(e.image) for e in evidence], np.float32)
+        self.polarity = np.tile(np.array([POLARITY.get(name, 0) for name in names], np.float32), len(evidence))
+        self.stiffness = np.tile(
+            np.array([STIFFNESS.get(n, USUAL_STIFFNESS) for n in names], np.float32), len(evidence)
+        )
+
+        # Entry r is the probability that the surface lies at row band_top + r; both ends stay 0 for rows beyond.
+        self.band_top = np.concatenate([e.band_top for e in evidence])
+        band_rows, columns = evidence[0].band.shape[1:]
+        self.boundary = np.zeros((len(self.readings), band_rows + 1, columns), np.float32)
+        # Entry r is the rise in brightness across the edge at row r.
+        self.gradient = np.zeros((len(evidence), int(self.heights.max()) + 1, columns), np.float32)
+        for e, boundary, gradient in zip(evidence, np.split(self.boundary, len(evidence)), self.gradient):
+            np.subtract(e.band[:, :-1], e.band[:, 1:], out=boundary[:, 1:-1])
+            pairs = e.image[:-1] + e.image[1:]
+            np.subtract(pairs[2:], pairs[:-2], out=gradient[2 : len(pairs)])
+
+    def by_probability(self, paths: Integers, top: Floats | None = None, bottom: Floats | None = None) -> Floats:
+        """Candidates are each A-scan's own reading, rows near it, and chords that bridge a stretch of wrong ones."""
+        reading = self.readings[paths]
+        reach, columns = max(CHORD_REACHES), reading.shape[1]
+        padded = np.pad(reading, ((0, 0), (reach, reach)), mode="edge")
+        chords = [
+            (padded[:, reach - r :][:, :columns] + padded[:, reach + r :][:, :columns]) / 2 for r in CHORD_REACHES
+        ]
+        rows = np.stack([reading, *(reading + step for step in NEARBY_ROWS), *chords, *(g[paths] for g in self.guides)])
+        if top is not None:
+            rows = rows.clip(top, bottom)
+        probability = _look_up(self.boundary, paths[:, None], rows - self.band_top[paths])
+        costs = -np.log(np.abs(probability) + PROBABILITY_FLOOR) - GRADIENT_WEIGHT * self._edge(paths, rows)
+        chosen = self._solve(paths, rows, costs)
+        return self._refine(paths, chosen, moved=chosen != reading)
+
+    def by_gradient(self, paths: Integers, top: Floats, bottom: Floats) -> Floats:
+        """Candidates are the strongest edges of the right sign between the bounds."""
+        steps = np.arange(max(int((bottom - top).max()) + 1, GRADIENT_CANDIDATES), dtype=np.float32)
+        rows = np.minimum(top.round() + steps[:, None, None], bottom.round())
+        edges = np.where(steps[:, None, None] <= bottom - top, self._edge(paths, rows), -1)
+        strongest = np.argpartition(-edges, GRADIENT_CANDIDATES - 1, axis=0)[:GRADIENT_CANDIDATES]
+        rows, edges = np.take_along_axis(rows, strongest, 0), np.take_along_axis(edges, strongest, 0)
+        chosen = self._solve(paths, rows, -3 * edges)
+        # The top of a parabola through three gradients is the edge to a fraction of a pixel.
+        before, here, after = self._edge(paths, np.stack([chosen - 1, chosen, chosen + 1]))
+        return chosen + np.clip((after - before) / np.maximum(2 * (2 * here - before - after), 1e-6), -0.5, 0.5)
+
+    def _edge(self, paths: Integers, rows: Floats) -> Floats:
+        return _look_up(self.gradient, paths[:, None] // self.surfaces, rows) * self.polarity[paths, None]
+
+    def _solve(self, paths: Integers, rows: Floats, costs: Floats) -> Floats:
+        # Where there is no retina a path is free, so that what the net says there pulls on nothing.
+        seen = self.retina[paths // self.surfaces]
+        chosen = shortest_paths(rows if seen.all() else rows * seen, costs, self.stiffness[paths], DEAREST_STEP)
+        return np.take_along_axis(rows, chosen[None], 0)[0]
+
+    def _refine(self, paths: Integers, rows: Floats, moved: Mask) -> Floats:
+        """To sub-pixel: the centroid of the boundary probability around the path, which a reading is already.
+
+        Where there is no probability, as on a bridge, the path stays put.
+        """
+        path, column = np.nonzero(moved)
+        weights = self.boundary[paths[path], :, column].clip(0)
+        offsets = np.arange(weights.shape[1]) + (self.band_top[paths[path], column] - rows[moved])[:, None]
+        weights *= np.abs(offsets) < 4
+        rows[moved] += (weights * offsets).sum(1) / (weights.sum(1) + PROBABILITY_FLOOR)
+        return rows
+
+
+def _look_up(tables: Floats, which: Integers, rows: Floats) -> Floats:
+    """From (tables, rows, columns), each column's entry at its nearest row."""
+    _, height, columns = tables.shape
+    index = np.clip(rows + 0.5, 0, height - 1).astype(np.intp)
+    index *= columns
+    index += which * (height * columns) + np.arange(columns)
+    return tables.take(index, mode="clip")

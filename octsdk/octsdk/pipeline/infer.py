@@ -1,0 +1,90 @@
+"""Runs S-Net and R-Net on flattened bands, and keeps only what tracing needs."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from octsdk.arrays import Floats, Mask
+from octsdk.errors import EngineError
+from octsdk.pipeline.runners import Runners
+from octsdk.pipeline.tiling import patch_starts, predict_in_patches
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the nets make of one band, at their output width. Lines are (surfaces, columns), in the band's rows."""
+
+    rows: Floats
+    """Each A-scan read alone."""
+    spread: Floats
+    band: Floats
+    """(surfaces, a few rows, columns): the probability that each pixel from `band_top` down is above the surface."""
+    band_top: Floats
+    regressed: Floats | None
+    """R-Net's surfaces."""
+    fluid: Floats | None
+    """(rows, columns) probabilities, or None if there is no fluid."""
+    retina: Mask
+    image: Floats
+
+
+def infer(runners: Runners, bands: list[Floats], threads: int) -> list[Evidence]:
+    """Bands of one height go to a GPU together. Full probabilities are held for one band at most."""
+    manifest, width = runners.model.manifest, bands[0].shape[1]
+    multiple = manifest.width_multiple or manifest.output_stride
+    padded_width = max(width + -width % multiple, manifest.width_multiple or manifest.patch_width)
+    joined = "cascade" in manifest.graphs and padded_width <= manifest.patch_width
+    groups = defaultdict(list)
+    for index, band in enumerate(bands):
+        groups[len(band) if joined and runners.engine.gpu else index].append(index)
+    evidence = {}
+    for members in groups.values():
+        images = (np.stack([bands[index] for index in members]) if len(members) > 1 else bands[members[0]][None])[
+            :, None
+        ]
+        if padded_width > width:
+            images = np.pad(images, [(0, 0)] * 3 + [(0, padded_width - width)], mode="reflect")
+        outputs = runners.run("cascade", images, threads) if joined else _in_stages(runners, images, threads)
+        for place, index in enumerate(members):
+            trimmed = {name: out[place, ..., : -(-width // manifest.output_stride)] for name, out in outputs.items()}
+            evidence[index] = _evidence(trimmed, images[place, 0], manifest.output_stride)
+    return [evidence[index] for index in range(len(bands))]
+
+
+def _in_stages(runners: Runners, images: Floats, threads: int) -> dict[str, Floats]:
+    """He's way: S-Net on patches, Eq. 4, R-Net on patches, Eq. 5."""
+    manifest = runners.model.manifest
+    stride, run = manifest.output_stride, partial(runners.run, threads=threads)
+    stitched = predict_in_patches(partial(run, "snet"), images, manifest.patch_width, manifest.patch_overlap, stride)
+    probabilities, patch_width = stitched["probabilities"], manifest.patch_width // stride
+    # The readout takes each A-scan alone, so its patches need no blending.
+    outputs: dict[str, Floats] = {}
+    for start in patch_starts(probabilities.shape[3], min(patch_width, probabilities.shape[3]), overlap=0):
+        for name, part in run("readout", probabilities[..., start : start + patch_width]).items():
+            if name not in outputs:
+                outputs[name] = np.empty((*part.shape[:-1], probabilities.shape[3]), np.float32)
+            outputs[name][..., start : start + patch_width] = part
+    if "rnet" in manifest.graphs:
+        outputs |= predict_in_patches(
+            partial(run, "rnet"), probabilities, patch_width, manifest.patch_overlap // stride
+        )
+    return outputs
+
+
+def _evidence(outputs: dict[str, Floats], image: Floats, stride: int) -> Evidence:
+    rows, distances, fluid = outputs["rows"], outputs.get("distances"), outputs.get("fluid")
+    if not (np.isfinite(rows).all() and (distances is None or np.isfinite(distances).all())):
+        raise EngineError("The model's output is not finite. Try --engine fp32, and check it with `octseg verify`.")
+    columns = rows.shape[1]
+    return Evidence(
+        rows=rows,
+        spread=outputs["spread"],
+        band=outputs["band"],
+        band_top=outputs["band_top"],
+        regressed=None if distances is None else distances.cumsum(0),
+        fluid=fluid if fluid is not None and fluid.max() > 0.5 else None,
+        retina=outputs["no_retina"] < 0.5 if "no_retina" in outputs else np.ones(columns, bool),
+        image=image[:, : columns * stride : stride].copy(),
+    )

@@ -1,0 +1,118 @@
+"""Takes the B-scans of one scan through every stage, a few at a time."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from octsdk.arrays import Floats, Mask, Pixels
+from octsdk.pipeline import dlsp
+from octsdk.pipeline.flatten import LEAST_ROWS_BELOW, Window, deepened, flatten, whole_window, window_around
+from octsdk.pipeline.infer import Evidence, infer
+from octsdk.pipeline.locate import Outline, locate_retina
+from octsdk.pipeline.resample import grid_for, resample
+from octsdk.pipeline.restore import Restorer, put_in_order
+from octsdk.pipeline.runners import Runners
+from octsdk.scan import Scan
+
+RNET_SHARE = 0.7
+"""In `fused`, R-Net's weight beside the path's; docs/model-card.md has the measurements behind it."""
+EDGE_ROWS = 3
+SCLERA_ROWS = 12
+DEEPER_ROWS = 64
+
+
+class Job:
+    """One scan's results. Threads fill them side by side, each for its own B-scans."""
+
+    def __init__(self, scan: Scan, runners: Runners, method: str, graph_threads: int) -> None:
+        self.scan, self.runners, self.method, self.graph_threads = scan, runners, method, graph_threads
+        self.manifest = manifest = runners.model.manifest
+        self.names = manifest.surfaces
+        self.grid = grid_for(scan.geometry, manifest)
+        count, depth, ascans = scan.pixels.shape
+        self.restorer = Restorer(self.grid, manifest.output_stride, depth, ascans)
+        self.rows_below_bm: float = manifest.rows_below_bm
+        self.surfaces = np.empty((count, len(self.names), ascans), np.float32)
+        self.uncertainty = np.empty_like(self.surfaces)
+        self.fluid = np.zeros(scan.pixels.shape, bool)
+        self.severe = np.zeros(count, bool)
+        self.laps: list[tuple[str, float]] = []
+
+    def rows_needed_below_bm(self, bscan: int) -> float:
+        """How deep this B-scan's choroid is. Every row cropped away is time saved."""
+        _, (evidence,) = self._look([bscan])
+        choroid = (evidence.rows[-1] - evidence.rows[self.names.index("BM")])[evidence.retina]
+        return max(float(np.sort(choroid)[-len(choroid) // 10]) + SCLERA_ROWS, LEAST_ROWS_BELOW) if len(choroid) else 0
+
+    def segment(self, bscans: range) -> None:
+        windows, evidence = self._look(bscans)
+        with self._lap("trace"):
+            severe = np.array([dlsp.is_severe(e, self.names, self.grid.row_um) for e in evidence])
+            rows = self._trace(evidence, severe)
+        with self._lap("restore"):
+            self._restore(slice(bscans.start, bscans.stop), rows, windows, evidence)
+            self.severe[bscans.start : bscans.stop] = severe
+
+    def _look(self, bscans: Sequence[int]) -> tuple[list[Window], list[Evidence]]:
+        with self._lap("prepare"):
+            images = [resample(self.scan.pixels[index], self.grid, self.manifest.intensity) for index in bscans]
+            outlines = locate_retina(images, self.grid.row_um)
+            windows = [window_around(outline, self.manifest, self.rows_below_bm) for outline in outlines]
+        evidence = self._infer(images, windows)
+        for index, outline in enumerate(outlines if self.manifest.crop_rows is None else []):
+            if larger := self._larger_window(outline, windows[index], evidence[index]):
+                windows[index], (evidence[index],) = larger, self._infer([images[index]], [larger])
+        return windows, evidence
+
+    def _infer(self, images: list[Pixels], windows: list[Window]) -> list[Evidence]:
+        with self._lap("prepare"):
+            bands = [flatten(image, window) for image, window in zip(images, windows)]
+        with self._lap("networks"):
+            return infer(self.runners, bands, self.graph_threads)
+
+    def _larger_window(self, outline: Outline, window: Window, evidence: Evidence) -> Window | None:
+        """A second try, if the result touches the crop's edge or finds no retina where there is signal."""
+        lost = (outline.has_signal[:: self.manifest.output_stride] & ~evidence.retina).mean() > 0.03
+        if lost or (self._cropped(window, evidence) & evidence.retina).any():
+            return whole_window(outline, self.grid.height, self.manifest)
+        floor_inside = window.top[:: self.manifest.output_stride] + window.height < self.grid.height
+        too_shallow = (evidence.rows[-1] > window.height - EDGE_ROWS) & floor_inside & evidence.retina
+        return deepened(window, DEEPER_ROWS, self.manifest) if too_shallow.mean() > 0.05 else None
+
+    def _cropped(self, window: Window, evidence: Evidence) -> Mask:
+        """Columns where the retina reaches an edge of the crop that is not the picture's own."""
+        top = window.top[:: self.manifest.output_stride]
+        ilm, bm = evidence.rows[0], evidence.rows[self.names.index("BM")]
+        at_floor = (bm > window.height - EDGE_ROWS) & (top + window.height < self.grid.height)
+        return ((ilm < EDGE_ROWS) & (top > 0)) | at_floor
+
+    def _trace(self, evidence: list[Evidence], severe: Mask) -> Floats:
+        regressed = [e.regressed for e in evidence if e.regressed is not None]
+        if self.method == "srnet":
+            return np.stack(regressed)
+        paths = dlsp.trace(evidence, self.names, severe, self.grid.row_um, fused=self.method == "fused")
+        return paths + RNET_SHARE * (np.stack(regressed) - paths) if self.method == "fused" and regressed else paths
+
+    def _restore(self, bscans: slice, rows: Floats, windows: list[Window], evidence: list[Evidence]) -> None:
+        surfaces = self.restorer.surfaces(rows, windows)
+        put_in_order(surfaces, self.restorer.depth)
+        # Moving a surface away from the net's own reading is a doubt too.
+        doubt = np.maximum(np.stack([e.spread for e in evidence]), np.abs(rows - np.stack([e.rows for e in evidence])))
+        uncertainty = self.restorer.lengths(doubt)
+        unanswered = np.stack([~e.retina | self._cropped(w, e) for w, e in zip(windows, evidence)])
+        sampled = self.scan.pixels[bscans, ::4]
+        blank = (self.restorer.widen(unanswered.astype(np.float32)) > 0.01) | (sampled.max(1) == sampled.min(1))
+        for lines, target in ((surfaces, self.surfaces), (uncertainty, self.uncertainty)):
+            np.add(lines, np.where(blank, np.nan, 0).astype(np.float32)[:, None], out=target[bscans])
+        floor = self.names.index("outer-RPE" if "outer-RPE" in self.names else "BM")
+        for found, window, lines, mask in zip(evidence, windows, self.surfaces[bscans], self.fluid[bscans]):
+            if found.fluid is not None:
+                self.restorer.paint_fluid(found.fluid, window, lines[0], lines[floor], mask)
+
+    @contextmanager
+    def _lap(self, stage: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.laps.append((stage, time.perf_counter() - began))

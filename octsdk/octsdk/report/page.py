@@ -1,0 +1,100 @@
+"""report.html."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from octsdk.arrays import Floats
+from octsdk.measure.etdrs import LEAST_COVERAGE, side_names
+from octsdk.report import colours
+from octsdk.report.html import data_url, render
+from octsdk.report.maps import Map, Maps
+from octsdk.report.viewer_data import viewer_data
+from octsdk.result import MAX_UNCERTAINTY_UM, Result
+
+MAP_PX = 224
+PROFILE_POINTS = 384
+
+
+def write_report(result: Result, path: Path) -> None:
+    measurements, geometry = result.measurements, result.geometry
+    # Fills the cache that both threads read.
+    result.reliable("ILM")
+    with ThreadPoolExecutor(1) as pool:
+        viewer = pool.submit(viewer_data, result)
+        maps = Maps(result, MAP_PX)
+        mapped = measurements is not None and geometry.shape[0] > 1
+        groups = (maps.thickness(), maps.lesions(), maps.ez_band()) if mapped else ([], [], [])
+        thickness, lesions, ez_band = ([(shown, _url(shown)) for shown in group] for group in groups)
+    unchecked = set(result.model["unchecked"])
+    doubt = np.array(result.quality.doubt)
+    page = render(
+        "report.html",
+        result=result,
+        geometry=geometry,
+        measurements=measurements,
+        unit="µm" if geometry.spacing else "px",
+        sides=side_names(geometry),
+        thickness=thickness,
+        lesions=lesions,
+        ez_band=ez_band,
+        profiles=_profiles(result) if measurements and not mapped else {},
+        fundus=_fundus(result, maps),
+        viewer=viewer.result(),
+        worst=[int(index) for index in np.argsort(-doubt, kind="stable")[:5]] if len(doubt) > 1 else [],
+        unchecked=unchecked | {layer for layer, bounds in result.layers.items() if unchecked & set(bounds)},
+        scale=", ".join(colours.SEQUENTIAL),
+        least_coverage=LEAST_COVERAGE,
+        max_uncertainty_um=MAX_UNCERTAINTY_UM,
+    )
+    path.write_text(page, "utf-8", errors="replace")
+
+
+def _url(shown: Map) -> str:
+    return data_url(colours.colourised(shown.values, shown.limits), compress_level=1)
+
+
+def _fundus(result: Result, maps: Maps) -> dict[str, Any] | None:
+    """Boxes are (x, y, width, height) in fundus micrometres, or in the map's own units if the scan has no place."""
+    picture, geometry = result.require_scan().fundus, result.geometry
+    if geometry.shape[0] > 1 and not maps.raster:
+        return {"view": (0, 0, 1000, 1000), "map": (0, 0, 1000, 1000), "picture": None, "placed": False}
+    boxes: dict[str, Any] = {"map": None, "picture": None, "placed": True}
+    if maps.raster:
+        rows, columns = maps.raster.sampling.weight.shape[1:]
+        x, y, width, height = (
+            *maps.raster.corner_um.tolist(),
+            columns * maps.raster.pixel_um,
+            rows * maps.raster.pixel_um,
+        )
+        side = max(width, height, 6200) * 1.15
+        boxes |= {"map": (x, y, width, height), "view": (x + (width - side) / 2, y + (height - side) / 2, side, side)}
+    if (
+        picture
+        and geometry.lines_um is not None
+        and result.require_scan().lines_um is not None
+        and picture.pixels.any()
+    ):
+        box = (0, 0, picture.pixels.shape[1] * picture.pixel_um[0], picture.pixels.shape[0] * picture.pixel_um[1])
+        small = Image.fromarray(picture.pixels)
+        small.thumbnail((768, 768))
+        boxes = {"view": box} | boxes | {"picture": (box, data_url(small, "jpeg", quality=80))}
+    return boxes if "view" in boxes else None
+
+
+def _profiles(result: Result) -> dict[str, tuple[str, float]]:
+    """For each layer, an SVG path in a box of 100 x 100, and the thickness at the top of that box."""
+
+    def profile(values: Floats) -> tuple[str, float]:
+        top = colours.value_range(np.append(values, np.zeros(len(values))) * 1.1)[1]
+        step, pen, path = max(1, len(values) // PROFILE_POINTS), "M", []
+        for index in range(0, len(values), step):
+            if known := np.isfinite(values[index]):
+                path.append(f"{pen}{100 * (index + 0.5) / len(values):.2f},{100 - 100 * values[index] / top:.1f}")
+            pen = "L" if known else "M"
+        return "".join(path), top
+
+    return {name: profile(np.where(result.reliable(name), result.thickness(name), np.nan)[0]) for name in result.layers}

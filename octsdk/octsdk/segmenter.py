@@ -1,0 +1,138 @@
+"""Holds a model on a device, and segments scans with it."""
+
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import pairwise
+from pathlib import Path
+from typing import Self
+
+from octengines import BACKENDS, PRECISIONS, BackendError, Engine, candidate_engines
+from octengines.devices import cpu_count
+from octsdk.errors import CancelledError, EngineError, ModelError, OptionError, ScanError, check_choice
+from octsdk.model import Model
+from octsdk.pipeline.runners import Runners
+from octsdk.pipeline.stages import Job
+from octsdk.pipeline.steady import steady
+from octsdk.result import EngineInfo, Result
+from octsdk.scan import Scan
+
+METHODS = ("fused", "srnet", "dlsp")
+MOST_DEFAULT_THREADS = 8
+CHUNK_COLUMNS = 13 * 512
+"""Enough A-scans to spread Python's overhead thinly, and few enough to stay in the cache."""
+
+Progress = Callable[[int, int], object]
+
+
+class Segmenter:
+    """Make one and keep it: the first scan pays for loading the model. Threads may share it.
+
+    engine: the precision wished for, `auto`, `fp32` or `fp16`. Where FP16 is no gain, FP32 runs.
+    device: `auto`, `cpu`, `cuda` or `cuda:N`. backend: `auto`, `onnxruntime` or `tensorrt`. A named one is a demand.
+    model: a folder that `octseg export` wrote; by default the bundled one.
+    method: `fused`, `srnet` (He) or `dlsp` (Mishra).
+    engine_dir: a folder that `octseg build-engine -o` wrote, and that you trust as you would a program.
+    on_build: called with a sentence before a TensorRT engine is built, which can take minutes.
+    """
+
+    def __init__(
+        self,
+        engine: str = "auto",
+        *,
+        device: str = "auto",
+        backend: str = "auto",
+        model: Path | str | None = None,
+        method: str = "fused",
+        threads: int | None = None,
+        engine_dir: Path | str | None = None,
+        on_build: Callable[[str], object] | None = None,
+    ) -> None:
+        check_choice("engine", engine, PRECISIONS)
+        check_choice("backend", backend, BACKENDS)
+        check_choice("method", method, METHODS)
+        if threads is not None and threads < 1:
+            raise OptionError(f"threads must be at least 1, not {threads}.")
+        self.model, self.method = Model(model), method
+        if method == "srnet" and "rnet" not in self.model.manifest.graphs:
+            raise ModelError(f"{self.model.folder} has no R-Net. Export it with one, or use the method fused or dlsp.")
+        engines = self._engines(engine, device, "tensorrt" if engine_dir and backend == "auto" else backend)
+        self._runners = Runners(self.model, engines, Path(engine_dir) if engine_dir else None, on_build)
+        self._threads = threads or min(cpu_count(), MOST_DEFAULT_THREADS)
+        self._pool: ThreadPoolExecutor | None = ThreadPoolExecutor(self._threads, thread_name_prefix="octsdk")
+
+    @property
+    def engine(self) -> EngineInfo:
+        """What really runs."""
+        chosen = self._runners.engine
+        return EngineInfo(chosen.backend, chosen.device, chosen.precision, chosen.note)
+
+    def segment(self, scan: Scan, progress: Progress | None = None) -> Result:
+        """`progress(done, total)` counts B-scans, in the calling thread. It cancels by returning False or raising."""
+        if not isinstance(scan, Scan):
+            raise ScanError(f"segment takes a Scan, not {type(scan).__name__}. Use octsdk.read or octsdk.Scan first.")
+        if (pool := self._pool) is None:
+            raise EngineError("This Segmenter is closed.")
+        began, count = time.perf_counter(), len(scan.pixels)
+        _report(progress, 0, count)
+        # Threads do best with a B-scan each; only a lone B-scan is shared among them.
+        job = Job(scan, self._runners, self.method, graph_threads=self._threads if count == 1 else 1)
+        if count >= 8 and job.manifest.crop_rows is None:
+            probes = (2 * count // 5, count - 1 - 2 * count // 5)
+            job.rows_below_bm = max(pool.map(job.rows_needed_below_bm, probes)) or job.rows_below_bm
+        futures = {pool.submit(job.segment, chunk): len(chunk) for chunk in self._chunks(count, job.grid.width)}
+        try:
+            done = 0
+            for future in as_completed(futures):
+                future.result()
+                _report(progress, done := done + futures[future], count)
+        finally:
+            for future in futures:
+                future.cancel()
+        steady(job.surfaces, job.uncertainty, job.names, scan.geometry)
+        seconds = {stage: sum(lap for name, lap in job.laps if name == stage) for stage, _ in job.laps}
+        return Result(
+            surfaces=job.surfaces,
+            surface_names=job.names,
+            layer_names=job.manifest.layers,
+            fluid=job.fluid,
+            uncertainty=job.uncertainty,
+            severe=job.severe,
+            geometry=scan.geometry,
+            source=scan.source,
+            engine=self.engine,
+            model=self.model.identity(),
+            method=self.method,
+            seconds=seconds | {"total": time.perf_counter() - began},
+            scan=scan,
+        )
+
+    def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.shutdown()
+            self._runners.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _engines(self, precision: str, device: str, backend: str) -> list[Engine]:
+        try:
+            return candidate_engines(precision, device, backend)
+        except BackendError as error:
+            raise EngineError(str(error)) from error
+
+    def _chunks(self, count: int, width: int) -> list[range]:
+        """Equal runs of B-scans, as many for each thread."""
+        rounds = math.ceil(count * width / CHUNK_COLUMNS / self._threads)
+        chunks = min(count, rounds * self._threads)
+        return [range(*ends) for ends in pairwise(count * index // chunks for index in range(chunks + 1))]
+
+
+def _report(progress: Progress | None, done: int, total: int) -> None:
+    if progress and progress(done, total) is False:
+        raise CancelledError("The segmentation was cancelled.")
