@@ -1,0 +1,1 @@
+"""The octseg command. No algorithm lives here."""

@@ -1,0 +1,3 @@
+from octseg.app import main
+
+main()

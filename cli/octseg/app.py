@@ -1,0 +1,58 @@
+"""Puts the commands together, and turns an expected failure into one line."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from octsdk import OctError, __version__
+from octsdk.errors import OptionError
+from octseg.commands import bench, cohort, compare, doctor, evaluate, export, info, run, train
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    run.run,
+    run.demo,
+    info.info,
+    cohort.batch,
+    cohort.watch,
+    compare.compare,
+    doctor.doctor,
+    bench.bench,
+    export.export,
+    export.verify,
+    export.build_engine,
+    train.train,
+    evaluate.evaluate,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"octseg {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Segment retinal OCT scans: layer surfaces, fluid and regional measurements.
+
+    Start with `octseg demo`, or `octseg run scan.vol`.
+    """
+
+
+def main() -> None:
+    # Our matrices are tiny, and idle BLAS threads spin on the cores that inference needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    try:
+        app(prog_name="octseg")
+    except OctError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, OptionError) else 1)

@@ -1,0 +1,104 @@
+"""What the commands print. Results go to standard output, and progress to standard error."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from octsdk import Result
+
+VERDICT_STYLES = {"pass": "bold green", "review": "bold yellow", "fail": "bold red", "error": "bold red"}
+
+
+@cache
+def console(stderr: bool = False) -> Console:
+    # Without markup, brackets in a file name stay text.
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def say(*parts: str | tuple[str, str], stderr: bool = False) -> None:
+    """A part may be (text, style)."""
+    console(stderr).print(Text.assemble(*parts), soft_wrap=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str | Text]], numeric: bool = True) -> None:
+    table = Table(box=None, header_style="dim", pad_edge=False, show_header=any(header))
+    for index, title in enumerate(header):
+        table.add_column(title, justify="right" if numeric and index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    console().print(table)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields `show(title, done, total)`. Where nobody is watching, it shows nothing."""
+    if not sys.stderr.isatty():
+        yield lambda title, done, total: None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda title, done, total: bar.update(task, description=title, completed=done, total=total)
+
+
+def announce(message: str) -> None:
+    say((message, "dim"), stderr=True)
+
+
+def number(value: float | None, digits: int = 0, sign: str = "") -> str:
+    return "-" if value is None else f"{value:{sign}.{digits}f}"
+
+
+def print_result(result: "Result", folder: Path) -> None:
+    geometry, quality, measurements = result.geometry, result.quality, result.measurements
+    kind = ("simulated " if result.source.simulated else "") + geometry.pattern
+    shape = " x ".join(map(str, geometry.shape))
+    say((result.source.name, "bold"), f"  {kind}, {shape}, {geometry.eye or 'eye unknown'}")
+    say(("Engine   ", "dim"), f"{result.engine}; {result.seconds['total']:.2f} s")
+    say(("Quality  ", "dim"), (quality.verdict, VERDICT_STYLES[quality.verdict]))
+    for flag in quality.flags:
+        where = f" ({len(flag.bscans)} of {geometry.shape[0]} B-scans)" if flag.bscans and geometry.shape[0] > 1 else ""
+        say(f"         {flag.message}{where}")
+    for note in (*result.source.notes, *_missing(result)):
+        say(("Note     ", "dim"), note)
+    if measurements:
+        shown = [layer for layer in ("retina", "RNFL", "GCIP", "INL") if layer in result.layers]
+        if grid := measurements.grid:
+            rows = [
+                (
+                    region.replace("_", " "),
+                    *(number(grid[layer][region].mean_um) for layer in shown),
+                    f"{field.coverage:.0%}",
+                )
+                for region, field in list(grid["retina"].items())[:9]
+            ]
+            print_table(("ETDRS, um", *shown, "coverage"), rows)
+        else:
+            means = (f"{layer} {number(measurements.scan_mean[layer])}" for layer in shown)
+            say(("Mean     ", "dim"), f"{', '.join(means)} {measurements.unit}")
+        if (fluid := measurements.fluid).cysts or fluid.subretinal_size:
+            sizes = f"{fluid.cyst_size:.3g} {fluid.unit} in {len(fluid.cysts)} cysts, {fluid.subretinal_size:.3g} subretinal"
+            say(("Fluid    ", "dim"), sizes)
+    say(("Wrote    ", "dim"), str(folder / "report.html" if (folder / "report.html").exists() else folder))
+
+
+def _missing(result: "Result") -> Iterator[str]:
+    geometry = result.geometry
+    if geometry.spacing is None:
+        yield "The scale is unknown, so lengths are in pixels. State it with --spacing."
+    elif geometry.pattern == "stack":
+        yield "The B-scans' places are unknown, so there is no grid. For a raster, give --spacing a third number."
+    if geometry.covers_area and geometry.eye is None:
+        yield "The eye is unknown, so fields are left and right, not nasal and temporal. State it with --eye."
+    if geometry.covers_area and not geometry.upright:
+        yield "The B-scans' direction is unknown, so fields are first and last. State it with --first-bscan."
