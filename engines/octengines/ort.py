@@ -17,8 +17,7 @@ _OUT_OF_MEMORY = ("failed to allocate memory", "out of memory", "alloc_failed")
 
 class CpuRunner(Runner):
     def __init__(self, graph: Graph, threads: int = 1) -> None:
-        # One input at a time stays in the cache, which beats any batch.
-        super().__init__(graph, batch_size=1)
+        super().__init__(graph)
         self._session = _open(graph, ["CPUExecutionProvider"], threads)
         self._input = self._session.get_inputs()[0].name
         self._outputs = [output.name for output in self._session.get_outputs()]
@@ -35,7 +34,7 @@ class CpuRunner(Runner):
 
 class CudaRunner(Runner):
     def __init__(self, graph: Graph, device_index: int) -> None:
-        super().__init__(graph, graph.gpu_batch)
+        super().__init__(graph)
         if hasattr(onnxruntime, "preload_dlls"):
             onnxruntime.preload_dlls()
         # TF32 would round row numbers, and an exhaustive search would run again for each new crop height.

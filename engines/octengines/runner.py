@@ -29,15 +29,15 @@ class Graph:
     smallest: Shape
     usual: Shape
     largest: Shape
-    gpu_batch: int
+    batch_size: int
 
 
 class Runner(ABC):
     """One graph, loaded on one device. Any thread may call `run`."""
 
-    def __init__(self, graph: Graph, batch_size: int) -> None:
+    def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.batch_size = batch_size
+        self.batch_size = graph.batch_size
         self._closed = False
 
     def run(self, inputs: Array) -> dict[str, Array]:

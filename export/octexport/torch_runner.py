@@ -9,7 +9,7 @@ from octengines.runner import Array
 
 class TorchRunner(Runner):
     def __init__(self, graph: Graph, module: nn.Module) -> None:
-        super().__init__(graph, batch_size=1)
+        super().__init__(graph)
         self._module = module
 
     @torch.no_grad()

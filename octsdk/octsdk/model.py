@@ -126,7 +126,7 @@ class Model:
         smallest, usual, largest = self.manifest.input_shapes(name)
         # As many as keep the largest batch to four million pixels, which fits a 3 GB card.
         pixels = largest[1] * self.manifest.patch_width
-        return Graph(path, checksum, smallest, usual, largest, gpu_batch=min(32, max(1, 2**22 // pixels)))
+        return Graph(path, checksum, smallest, usual, largest, batch_size=min(32, max(1, 2**22 // pixels)))
 
 
 def file_checksum(path: Path) -> str:

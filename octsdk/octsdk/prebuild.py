@@ -37,7 +37,7 @@ def build_engines(
         precision, paths = "fp32" if precision == "fp32" else "fp16", []
         for name in model.manifest.graphs:
             graph = model.graph(name, precision)
-            blueprint = Blueprint(library, graph, precision, capability, graph.gpu_batch)
+            blueprint = Blueprint(library, graph, precision, capability, graph.batch_size)
             cache.obtain_engine(blueprint, folder, on_build)
             paths.append(folder / blueprint.file_name)
         return paths

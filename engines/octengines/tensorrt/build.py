@@ -61,15 +61,21 @@ def build_engine(blueprint: Blueprint, timings: bytes = b"") -> tuple[bytes, byt
     except (ValueError, RuntimeError) as error:
         raise BackendError(f"TensorRT refuses the shapes {blueprint.profile} for {name}: {error}") from error
     config.add_optimization_profile(profile)
-    cache = config.create_timing_cache(timings)
-    if cache is None or not config.set_timing_cache(cache, False):
-        cache = config.create_timing_cache(b"")
-        config.set_timing_cache(cache, False)
+    # TensorRT for RTX times kernels on the machine that runs them, and has no such cache.
+    cache = None if library.is_rtx else _attach_timings(config, timings)
 
     engine = builder.build_serialized_network(network, config)
     if engine is None:
         raise BackendError(f"TensorRT cannot build {name}: {library.take_errors()}")
-    return bytes(engine), bytes(cache.serialize() or b"")
+    return bytes(engine), bytes(cache.serialize()) if cache else b""
+
+
+def _attach_timings(config: Any, timings: bytes) -> Any:
+    cache = config.create_timing_cache(timings)
+    if cache is None or not config.set_timing_cache(cache, False):
+        # It was measured on another device or driver.
+        config.set_timing_cache(cache := config.create_timing_cache(b""), False)
+    return cache
 
 
 def _allow_half_where_the_graph_does(api: Any, network: Any, config: Any) -> None:

@@ -49,7 +49,8 @@ def obtain_engine(
                     on_build(f"Building a TensorRT engine for {blueprint.graph.path.name}, once")
                 engine, measured = build_engine(blueprint, _read(timings) or b"")
                 _write(path, engine)
-                _write(timings, measured)
+                if measured:
+                    _write(timings, measured)
             return engine
     except OSError as error:
         raise BackendError(f"Cannot write an engine to {folder}: {error.strerror}.") from error

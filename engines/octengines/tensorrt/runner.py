@@ -35,7 +35,7 @@ def open_tensorrt(
 
 class TensorRtRunner(Runner):
     def __init__(self, graph: Graph, library: Library, memory: DeviceMemory, plans: Plans) -> None:
-        super().__init__(graph, graph.gpu_batch)
+        super().__init__(graph)
         self._library, self._memory, self._plans = library, memory, plans
         self._buffers: dict[str, Buffer] = {}
         # An execution context serves one thread at a time.

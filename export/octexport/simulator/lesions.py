@@ -86,9 +86,8 @@ def grow_retina(draw: Draw, site: Site, prevalence: Prevalence) -> Retina:
     taper_at_disc(draw, site, layers)
     layers["OS"] = layers["OS"] + subretinal_um
     absorb_bumps(draw, layers)
-    return Retina(
-        site, layers, pit, membrane, amd, swollen, oedema, inner_um, outer_um, microcysts, subretinal_um, atrophy, rpe_loss
-    )  # fmt: skip
+    lesions = (membrane, amd, swollen, oedema, inner_um, outer_um, microcysts, subretinal_um, atrophy, rpe_loss)
+    return Retina(site, layers, pit, *lesions)
 
 
 def _focus(draw: Draw, site: Site, width_mm: Tensor) -> Tensor:

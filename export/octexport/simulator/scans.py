@@ -70,6 +70,6 @@ def simulate_volume(
     surfaces = stack(draw, site, retina.layers, ROW_UM * one, tilted=one)
     tissue, fluid = reflect(draw, retina, surfaces, ROW_UM * one)
     image = optics.acquire(draw, tissue, clean=True).clamp(max=1)
-    scan = Scan(image.numpy(), spacing=spacing, eye="OD")
+    scan = Scan(image.numpy(), spacing=spacing, eye="OD", first_bscan="superior")
     scan = replace(scan, source=replace(scan.source, name="simulated", simulated=True))
     return scan, Labelled(image, surfaces, fluid, (site.disc_edge_mm < 0).float())

@@ -1,4 +1,4 @@
-"""Adapts the compact S-Net to a user's labels. A frozen copy stands in for all that is unlabelled, so none is forgotten."""
+"""Adapts the compact S-Net to a user's labels. A frozen copy stands in for what is unlabelled, so none is forgotten."""
 
 import copy
 from collections.abc import Sequence

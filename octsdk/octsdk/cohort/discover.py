@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from octsdk.formats import dicom, heyex_xml, images
@@ -49,7 +50,8 @@ def discover(paths: Sequence[Path], skip: Path | None = None) -> list[Input]:
     found: dict[Path, tuple[Path, ...]] = {}
     for path in paths:
         found |= dict(_walk(path, seen, set())) if path.is_dir() else {path: _members(path)}
-    shared = len(os.path.commonprefix([(p if p.is_dir() and p not in found else p.parent).parts for p in paths]))
+    roots = [(path if path.is_dir() and path not in found else path.parent).parts for path in paths]
+    shared = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*roots))))
     titles = {
         path: PurePosixPath(*(part.strip("/\\:") or "_" for part in path.parts[shared:] or [path.name]))
         for path in found

@@ -69,12 +69,13 @@ def _scan(headers: list[Any], stated: Spacing | None) -> Scan:
         check_numbering([int(h.InstanceNumber) for h in headers], [Path(h.filename).name for h in headers])
     elif len(headers) > 1:
         raise ScanError("Its frames have no distinct InstanceNumber, so their order is unknown.")
-    first, frames = headers[0], [(header, index) for header in headers for index in range(_frame_count(header))]
+    first = headers[0]
+    check_shape(sum(map(_frame_count, headers)), first.Rows, first.Columns)
+    frames = [(header, index) for header in headers for index in range(_frame_count(header))]
     if stray := next((h for h in headers if (h.Rows, h.Columns) != (first.Rows, first.Columns)), None):
         raise ScanError(
             f"The B-scans are of mixed sizes: {Path(stray.filename).name} is {stray.Columns} x {stray.Rows}."
         )
-    check_shape(len(frames), first.Rows, first.Columns)
     pixels, notes = to_display(np.concatenate([_stored(header) for header in headers]))
     if first.get("PhotometricInterpretation") == "MONOCHROME1":
         pixels = 255 - pixels

@@ -153,8 +153,8 @@ def _open(file: Path) -> Image.Image:
 def _shows_layers(page: Page) -> bool:
     """A B-scan changes far faster down than across; a fundus picture changes alike both ways."""
     levels = np.nan_to_num(grey_levels([page])[0].astype(np.float32)).clip(0, 1e6)
-    small = np.asarray(Image.fromarray(levels).resize((64, 64), Image.Resampling.BOX))
-    return bool(np.square(np.diff(small, axis=0)).sum() > 2.5 * np.square(np.diff(small, axis=1)).sum())
+    small = np.asarray(Image.fromarray(levels).resize((16, 16), Image.Resampling.BOX))
+    return bool(np.square(np.diff(small, axis=0)).sum() > 1.7 * np.square(np.diff(small, axis=1)).sum())
 
 
 def _template(file: Path) -> str:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 PIXEL_UM = 50
 HOLE_UM, RING_UM = 150, 900
+THICKEST_RNFL_UM = 70
 LEAST_DEPTH = 0.2
 """How much thinner than its ring the hole must be, as a share of the ring."""
 
@@ -52,6 +53,9 @@ def find_fovea(result: "Result") -> Fovea | None:
     known = np.isfinite(ring).sum(0)
     wall = np.where(known >= 5, np.sort(ring, 0)[1], np.nan)
     depth = np.nan_to_num(wall - hole, nan=-np.inf)
+    if "RNFL" in result.layers:
+        # The ganglion cells end at the disc too, but under thick nerve fibres.
+        depth[_local_mean(raster.sampling.of(result.thickness("RNFL")), HOLE_UM) > THICKEST_RNFL_UM] = -np.inf
     best = np.unravel_index(depth.argmax(), depth.shape)
     if not depth[best] > max(LEAST_DEPTH * wall[best], 5):
         return _fovea_at(geometry, scan_centre(geometry), "scan centre")

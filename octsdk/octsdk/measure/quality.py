@@ -52,7 +52,7 @@ class Quality:
 def assess(result: "Result") -> Quality:
     signs = read_signs(result)
     per_bscan = _bscan_flags(result, signs)
-    unusable = per_bscan["not_retina"] | per_bscan["blink"] | (signs.uncertain > 0.6) | (signs.implausible > 0.5)
+    unusable = per_bscan["not_retina"] | per_bscan["blink"] | (signs.scrambled > 0.6) | (signs.implausible > 0.5)
     failed = unusable.mean() > 0.5 or per_bscan["upside_down"].mean() > 0.5
     flags = [
         Flag(name, *FLAGS[name], tuple(np.flatnonzero(flagged).tolist()))
@@ -73,11 +73,11 @@ def _bscan_flags(result: "Result", signs: Signs) -> dict[str, Mask]:
     weak = (
         (signs.contrast_to_noise < 1.6) | (signs.contrast < 15) | (stated_db is not None and stated_db < WEAK_UNDER_DB)
     )
-    # One B-scan's shape can mislead, but a whole scan is upside-down or it is not.
-    inverted = np.median(signs.uprightness) < -0.3
+    # The picture's shape alone can mislead, so the nets must be at a loss too.
+    inverted = np.median(signs.uprightness) < -0.2 and np.median(signs.scrambled) > 0.08
     return {
         "not_retina": nothing,
-        "upside_down": ~empty & inverted,
+        "upside_down": (signs.answered > 0.5) & inverted,
         "weak_signal": weak & ~empty,
         "blink": (empty | (signs.answered < 0.65)) & ~nothing,
         "cut_off": (signs.at_edge > 0.02) & ~empty,
@@ -93,7 +93,7 @@ def _moved(result: "Result", signs: Signs) -> Mask:
     if result.geometry.pattern == "raster" and len(moved) > 4:
         for jump_um, least_um in ((signs.axial_jump_um, 100), (signs.thickness_jump_um, 8)):
             around = np.lib.stride_tricks.sliding_window_view(np.pad(jump_um[1:], 3, mode="reflect"), 7)
-            moved[1:] |= jump_um[1:] > least_um + 2.5 * np.sort(around)[:, 3]
+            moved[1:] |= jump_um[1:] > least_um + 2.5 * np.sort(around)[:, 2]
     return moved
 
 
@@ -125,12 +125,12 @@ def _eye_is_contradicted(result: "Result") -> bool:
         centre = result.fovea.point_um
     else:
         # Only a line through a foveal pit tells the sides apart.
-        ganglion = (
-            np.nan_to_num(result.thickness("GCIP")[: len(x_um)], nan=1e3) * result.nominal_row_um / geometry.row_um
-        )
-        middle = np.where(np.abs(share - 0.5) < 0.15, box_mean(ganglion, width // 100), np.inf)
+        ganglion = result.thickness("GCIP")[: len(x_um)]
+        middle = np.where(np.abs(share - 0.5) < 0.15, box_mean(np.nan_to_num(ganglion, nan=1e3), width // 100), np.inf)
         pit = np.unravel_index(middle.argmin(), middle.shape)
-        if middle[pit] > 35:
+        if not middle[pit] < 0.7 * mean_where(
+            ganglion[pit[0]], np.isfinite(ganglion[pit[0]]) & (np.abs(share - 0.5) < 0.25)
+        ):
             return False
         centre = np.array([x_um[pit], y_um[pit]])
     nasal_um = (x_um - centre[0]) * (1 if geometry.eye == "OD" else -1)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from octsdk.arrays import Floats, box_mean, mean_where
+from octsdk.arrays import Floats, Mask, Pixels, box_mean, mean_where
 
 if TYPE_CHECKING:
     from octsdk.result import Result
@@ -22,6 +22,9 @@ class Signs:
     """How much brighter than the vitreous the retina is, in grey levels."""
     contrast_to_noise: Floats
     uncertain: Floats
+    """Where the ILM or BM is unreliable, or many surfaces are."""
+    scrambled: Floats
+    """Where many surfaces are unreliable."""
     implausible: Floats
     at_edge: Floats
     uprightness: Floats
@@ -38,7 +41,7 @@ def read_signs(result: "Result") -> Signs:
     ilm, bm = result.surface("ILM")[:, ::step], result.surface("BM")[:, ::step]
     answered, thickness_um = np.isfinite(ilm), (bm - ilm) * row_um
 
-    def share(flagged: np.ndarray) -> Floats:
+    def share(flagged: Mask) -> Floats:
         return np.nan_to_num(mean_where(flagged, answered, 1))
 
     def levels(rows: Floats) -> Floats:
@@ -51,9 +54,8 @@ def read_signs(result: "Result") -> Signs:
         mean_where(tissue.mean(1), answered, 1) - np.nan_to_num(mean_where(vitreous.mean(1), dark, 1))
     )
     noise = np.nan_to_num(mean_where(vitreous.std(1), dark, 1))
-    doubtful = sum(
-        ~result.reliable(name)[:, ::step] for name in result.surface_names[: result.surface_names.index("BM") + 1]
-    )
+    retinal = result.surface_names[: result.surface_names.index("BM") + 1]
+    scrambled = np.mean([~result.reliable(name)[:, ::step] for name in retinal], 0) > 0.45
 
     def jump(lines: Floats) -> Floats:
         change = np.diff(lines, axis=0, prepend=lines[:1])
@@ -63,7 +65,8 @@ def read_signs(result: "Result") -> Signs:
         answered=answered.mean(1),
         contrast=contrast,
         contrast_to_noise=contrast / (noise + 2),
-        uncertain=share(np.asarray(doubtful) > 0.4 * len(result.surface_names)),
+        uncertain=share(scrambled | ~result.reliable("retina")[:, ::step]),
+        scrambled=share(scrambled),
         implausible=share((thickness_um < 60) | (thickness_um > 1500)),
         at_edge=share((ilm < 3) | (bm > depth - 3)),
         uprightness=_uprightness(pixels),
@@ -72,7 +75,7 @@ def read_signs(result: "Result") -> Signs:
     )
 
 
-def _uprightness(pixels: np.ndarray) -> Floats:
+def _uprightness(pixels: Pixels) -> Floats:
     """Needs no surfaces, since those of an upside-down scan mean nothing."""
     count, depth, width = pixels.shape
     groups = width // 4
@@ -86,8 +89,8 @@ def _uprightness(pixels: np.ndarray) -> Floats:
 
     def ramp(ascans: Floats) -> Floats:
         """The rows from the last dark one to the first bright one."""
-        rows = np.arange(ascans.shape[2])
-        bright = (ascans > 0.4).argmax(2)[..., None]
-        return bright[..., 0] - ((ascans < 0.15) & (rows < bright))[..., ::-1].argmax(2) * -1 - (len(rows) - 1)
+        rows, first_bright = np.arange(ascans.shape[2]), (ascans > 0.4).argmax(2)
+        dark = (ascans < 0.15) & (rows < first_bright[..., None])
+        return first_bright - (rows[-1] - dark[..., ::-1].argmax(2))
 
     return np.sign(ramp(lit[..., ::-1]) - ramp(lit)).mean(1)

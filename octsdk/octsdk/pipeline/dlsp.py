@@ -23,15 +23,15 @@ POLARITY = {
     "ILM": 1, "RNFL-GCL": -1, "GCL-IPL": 1, "IPL-INL": -1, "INL-OPL": 1, "OPL-ONL": -1,
     "IS-OS": 1, "fleck": 1, "OS-RPE": 1, "outer-RPE": -1, "BM": -1,
 }  # fmt: skip
-STIFFNESS = {"ILM": 0.04, "BM": 0.3, "C-S": 0.3}
-USUAL_STIFFNESS = 0.08
+STIFFNESS = {"BM": 0.3, "C-S": 0.3}
+USUAL_STIFFNESS = 0.025
 DEAREST_STEP = 40.0
-PROBABILITY_FLOOR = 0.05
+PROBABILITY_FLOOR = 0.03
 GRADIENT_WEIGHT = 1.0
 NEARBY_ROWS = (-2, 2)
 CHORD_REACHES = (4, 12, 32)
-GRADIENT_CANDIDATES = 16
-GRADIENT_REACH_UM = 116
+GRADIENT_ROWS = np.arange(-3, 4, dtype=np.float32)
+"""Left free between its bounds, a gradient-only path takes a neighbour's edge in atrophy, many rows away."""
 
 
 def is_severe(evidence: Evidence, names: Sequence[str], row_um: float) -> bool:
@@ -43,7 +43,7 @@ def is_severe(evidence: Evidence, names: Sequence[str], row_um: float) -> bool:
     return bool(mean_where(thickness, evidence.retina) * row_um < SEVERE_UNDER_UM)
 
 
-def trace(evidence: Sequence[Evidence], names: Sequence[str], severe: Mask, row_um: float, fused: bool) -> Floats:
+def trace(evidence: Sequence[Evidence], names: Sequence[str], severe: Mask, fused: bool) -> Floats:
     """Ordered surfaces, (B-scans, surfaces, columns).
 
     `fused` offers R-Net's surfaces as candidates, and keeps the probabilities in the severe branch too.
@@ -63,8 +63,7 @@ def trace(evidence: Sequence[Evidence], names: Sequence[str], severe: Mask, row_
             top = found[bscans, max(above)] if above else np.zeros_like(rows)
             bottom = found[bscans, min(below)] if below else top * 0 + search.heights[bscans, None]
             if order is SEVERE_ORDER and name in GRADIENT_ONLY and not fused:
-                reach = bottom if below else np.minimum(bottom, top + GRADIENT_REACH_UM / row_um)
-                rows = search.by_gradient(paths, top, reach)
+                rows = search.by_gradient(paths, top, bottom)
             elif (again := (((rows < top - 2) | (rows > bottom + 2)) & search.retina[bscans]).any(1)).any():
                 rows[again] = search.by_probability(paths[again], top[again], bottom[again])
             found[bscans, surface] = np.minimum(np.maximum(rows, top), bottom)
@@ -115,13 +114,9 @@ class _Search:
         return self._refine(paths, chosen, moved=chosen != reading)
 
     def by_gradient(self, paths: Integers, top: Floats, bottom: Floats) -> Floats:
-        """Candidates are the strongest edges of the right sign between the bounds."""
-        steps = np.arange(max(int((bottom - top).max()) + 1, GRADIENT_CANDIDATES), dtype=np.float32)
-        rows = np.minimum(top.round() + steps[:, None, None], bottom.round())
-        edges = np.where(steps[:, None, None] <= bottom - top, self._edge(paths, rows), -1)
-        strongest = np.argpartition(-edges, GRADIENT_CANDIDATES - 1, axis=0)[:GRADIENT_CANDIDATES]
-        rows, edges = np.take_along_axis(rows, strongest, 0), np.take_along_axis(edges, strongest, 0)
-        chosen = self._solve(paths, rows, -3 * edges)
+        """Probability plays no part in the cost. The net only says where the band lies."""
+        rows = (self.readings[paths] + GRADIENT_ROWS[:, None, None]).clip(top, bottom).round()
+        chosen = self._solve(paths, rows, -3 * self._edge(paths, rows))
         # The top of a parabola through three gradients is the edge to a fraction of a pixel.
         before, here, after = self._edge(paths, np.stack([chosen - 1, chosen, chosen + 1]))
         return chosen + np.clip((after - before) / np.maximum(2 * (2 * here - before - after), 1e-6), -0.5, 0.5)

@@ -31,7 +31,7 @@ class Evidence:
 
 
 def infer(runners: Runners, bands: list[Floats], threads: int) -> list[Evidence]:
-    """Bands of one height go to a GPU together. Full probabilities are held for one band at most."""
+    """Bands of one height go to a GPU together; a CPU takes one at a time, which stays in its cache."""
     manifest, width = runners.model.manifest, bands[0].shape[1]
     multiple = manifest.width_multiple or manifest.output_stride
     padded_width = max(width + -width % multiple, manifest.width_multiple or manifest.patch_width)

@@ -16,8 +16,8 @@ from octsdk.pipeline.restore import Restorer, put_in_order
 from octsdk.pipeline.runners import Runners
 from octsdk.scan import Scan
 
-RNET_SHARE = 0.7
-"""In `fused`, R-Net's weight beside the path's; docs/model-card.md has the measurements behind it."""
+RNET_SHARE, RNET_REACH_ROWS = 0.7, 4
+"""In `fused` the path decides where a surface runs, and R-Net, which is finer, pulls it by this share within reach."""
 EDGE_ROWS = 3
 SCLERA_ROWS = 12
 DEEPER_ROWS = 64
@@ -92,8 +92,10 @@ class Job:
         regressed = [e.regressed for e in evidence if e.regressed is not None]
         if self.method == "srnet":
             return np.stack(regressed)
-        paths = dlsp.trace(evidence, self.names, severe, self.grid.row_um, fused=self.method == "fused")
-        return paths + RNET_SHARE * (np.stack(regressed) - paths) if self.method == "fused" and regressed else paths
+        paths = dlsp.trace(evidence, self.names, severe, fused=self.method == "fused")
+        if self.method == "fused" and regressed:
+            paths += RNET_SHARE * (np.stack(regressed) - paths).clip(-RNET_REACH_ROWS, RNET_REACH_ROWS)
+        return paths
 
     def _restore(self, bscans: slice, rows: Floats, windows: list[Window], evidence: list[Evidence]) -> None:
         surfaces = self.restorer.surfaces(rows, windows)

@@ -42,7 +42,7 @@
 
   function project([x, y, z]) {
     const [across, near] = [x * Math.cos(turn) - y * Math.sin(turn), x * Math.sin(turn) + y * Math.cos(turn)];
-    const size = 0.55 * canvas.width;
+    const size = 0.48 * canvas.width;
     const down = near * Math.cos(tilt) - z * Math.sin(tilt);
     return [canvas.width / 2 + size * across, canvas.height / 2 + size * down, near * Math.sin(tilt) + z * Math.cos(tilt)];
   }

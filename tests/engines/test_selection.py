@@ -1,0 +1,85 @@
+from types import SimpleNamespace
+
+import pytest
+
+import octsdk
+from octengines import BackendError, candidate_engines, devices, doctor, ort
+from octengines.devices import Gpu
+from octengines.tensorrt import library
+
+PASCAL, AMPERE, HOPPER = Gpu(0, "GTX 1060", 61, 3000), Gpu(0, "RTX 3060", 86, 12000), Gpu(0, "H100", 90, 80000)
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    def set_up(gpu=None, tensorrt=None, cuda=None):
+        rtx = tensorrt == "1.7"
+        api = SimpleNamespace(__version__=tensorrt, ILogger=object, ComputeCapability=SimpleNamespace(SM86=1))
+        libraries = (library.Library("tensorrt_rtx" if rtx else "tensorrt", api),) if tensorrt else ()
+        monkeypatch.setattr(devices, "find_gpus", lambda: (gpu,) if gpu else ())
+        monkeypatch.setattr(library, "installed", lambda: libraries)
+        monkeypatch.setattr(ort, "has_cuda_build", lambda: bool(cuda))
+        monkeypatch.setattr(ort.onnxruntime, "__version__", cuda or "1.32.0")
+
+    return set_up
+
+
+@pytest.mark.parametrize(
+    ("setup", "chosen", "note"),
+    [
+        ((None, "10.16", "1.32.0"), "onnxruntime cpu fp32", "no faster on a CPU"),
+        ((AMPERE, "1.7", "1.32.0"), "tensorrt cuda:0 fp16", ""),
+        ((HOPPER, "1.7", "1.32.0"), "onnxruntime cuda:0 fp16", ""),
+        ((HOPPER, "1.7", None), "onnxruntime cpu fp32", "no backend can use the H100"),
+        ((PASCAL, "8.6.1", None), "tensorrt cuda:0 fp32", "FP32 is faster"),
+        ((PASCAL, "10.0.1", "1.26.0"), "onnxruntime cuda:0 fp32", "FP32 is faster"),
+        ((PASCAL, "11.4", "1.27.0"), "onnxruntime cpu fp32", "no backend can use the GTX 1060"),
+    ],
+)
+def test_fp16_is_served_by_the_fastest_that_works(machine, setup, chosen, note):
+    machine(*setup)
+    engine = candidate_engines("fp16")[0]
+    assert f"{engine.backend} {engine.device} {engine.precision}" == chosen
+    assert note in engine.note
+
+
+@pytest.mark.parametrize(
+    ("setup", "demand", "cause"),
+    [
+        ((), {"device": "cuda"}, "no such NVIDIA GPU"),
+        ((AMPERE, "10.16"), {"device": "cuda:1"}, "no such NVIDIA GPU"),
+        ((AMPERE, "10.16"), {"device": "cpu", "backend": "tensorrt"}, "does not run on a CPU"),
+        ((HOPPER, "1.7"), {"backend": "tensorrt"}, "does not support compute capability 9.0"),
+    ],
+)
+def test_a_demand_that_cannot_be_met_is_an_error(machine, setup, demand, cause):
+    machine(*setup)
+    with pytest.raises(BackendError, match=cause):
+        candidate_engines(**demand)
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_gpu_that_fails_to_start_gives_way_to_the_cpu_and_says_so(machine):
+    if ort.has_cuda_build():
+        pytest.skip("this needs the CPU build of ONNX Runtime")
+    machine(AMPERE, cuda="1.32.0")
+    with octsdk.Segmenter() as segmenter:
+        assert segmenter.engine.device == "cpu"
+        assert "on cuda:0 failed" in segmenter.engine.note
+    with pytest.raises(octsdk.OctError, match="on cuda:0 failed"):
+        octsdk.Segmenter(device="cuda")
+
+
+def test_the_doctor_names_the_last_versions_for_pascal(machine):
+    machine(PASCAL)
+    commands = " ".join(c for advice in doctor.advise(dict.fromkeys(doctor.PACKAGES)) for c in advice.commands)
+    assert all(pin in commands for pin in ("==1.26.0", "nvidia-cudnn-cu12<9.11", "tensorrt==8.6.1"))
+
+
+def test_the_doctor_sees_both_runtimes(machine):
+    machine(AMPERE, "1.7", "1.32.0")
+    (advice,) = doctor.advise({"onnxruntime": "1.32.0", "onnxruntime-gpu": "1.32.0"})
+    assert advice.commands == (
+        "pip uninstall -y onnxruntime onnxruntime-gpu",
+        'pip install "onnxruntime-gpu[cuda,cudnn]"',
+    )
