@@ -121,9 +121,7 @@ def calibration(segmenter, standard, mixed):
         error_um, stated_um = (values[np.isfinite(error)] * data.ROW_UM for values in (error, stated))
         for low, high in ((0, 2.5), (2.5, 5), (5, 10), (10, 20), (20, np.inf)):
             if (within := (stated_um >= low) & (stated_um < high)).any():
-                print(
-                    f"{name}, uncertainty {low} to {high} um: {within.mean():.1%}, error {error_um[within].mean():.1f} um"
-                )
+                print(f"{name}, stated {low} to {high} um: {within.mean():.1%}, error {error_um[within].mean():.1f} um")
 
 
 def fovea(segmenter):

@@ -1,5 +1,7 @@
 """Puts the commands together, and turns an expected failure into one line."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -48,6 +50,9 @@ def _options(
 def main() -> None:
     # Our matrices are tiny, and idle BLAS threads spin on the cores that inference needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing makes many objects and no garbage; collecting among them is a tenth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")

@@ -74,21 +74,17 @@ def print_result(result: "Result", folder: Path) -> None:
     if measurements:
         shown = [layer for layer in ("retina", "RNFL", "GCIP", "INL") if layer in result.layers]
         if grid := measurements.grid:
-            rows = [
-                (
-                    region.replace("_", " "),
-                    *(number(grid[layer][region].mean_um) for layer in shown),
-                    f"{field.coverage:.0%}",
-                )
-                for region, field in list(grid["retina"].items())[:9]
-            ]
+            rows = []
+            for region, field in list(grid["retina"].items())[:9]:
+                means_um = (number(grid[layer][region].mean_um) for layer in shown)
+                rows.append((region.replace("_", " "), *means_um, f"{field.coverage:.0%}"))
             print_table(("ETDRS, um", *shown, "coverage"), rows)
         else:
             means = (f"{layer} {number(measurements.scan_mean[layer])}" for layer in shown)
             say(("Mean     ", "dim"), f"{', '.join(means)} {measurements.unit}")
         if (fluid := measurements.fluid).cysts or fluid.subretinal_size:
-            sizes = f"{fluid.cyst_size:.3g} {fluid.unit} in {len(fluid.cysts)} cysts, {fluid.subretinal_size:.3g} subretinal"
-            say(("Fluid    ", "dim"), sizes)
+            cysts = f"{fluid.cyst_size:.3g} {fluid.unit} in {len(fluid.cysts)} cysts"
+            say(("Fluid    ", "dim"), f"{cysts}, {fluid.subretinal_size:.3g} subretinal")
     say(("Wrote    ", "dim"), str(folder / "report.html" if (folder / "report.html").exists() else folder))
 
 

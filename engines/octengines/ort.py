@@ -11,6 +11,8 @@ import onnxruntime
 
 from octengines.runner import Array, BackendError, Graph, OutOfMemoryError, Runner
 
+__all__ = ["CpuRunner", "CudaRunner", "has_cuda_build", "onnxruntime"]
+
 CUDA = "CUDAExecutionProvider"
 _OUT_OF_MEMORY = ("failed to allocate memory", "out of memory", "alloc_failed")
 

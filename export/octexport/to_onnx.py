@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -81,7 +82,8 @@ def write_graph(module: nn.Module, path: Path, input_name: str, shapes: Sequence
 def _strip_notes(model: onnx.ModelProto) -> None:
     """The exporter's notes hold stack traces, and so the paths of the machine that ran it."""
     graph = model.graph
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
 

@@ -4,6 +4,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
 
 from octsdk.errors import ResultError
 from octsdk.formats.detect import is_clutter
@@ -34,15 +37,16 @@ class Occupancy:
     def is_shared(self) -> bool:
         """Whether the folder must stay, because it holds more than our result, or because the user made it."""
         others = [file for name, file in self._present.items() if name not in self._ours]
-        return self.folder.exists() and (
-            not self._ours or any(file.is_dir() or not is_clutter(file) for file in others)
-        )
+        theirs = not self._ours or any(file.is_dir() or not is_clutter(file) for file in others)
+        return self.folder.exists() and (theirs or self.folder == Path.cwd())
 
     def check_replaceable(self, fingerprint: str, new_names: Sequence[str], job: dict[str, str] | None) -> None:
         # A batch's output mirrors its input, so a result follows its own file when that changes.
         mirrored = job is not None and self.job.get("place") == job["place"]
         if self.summary and self.summary["pixels_sha256"] != fingerprint and not mirrored:
             raise ResultError(f"{self.folder} holds the result of a different scan. {_REMEDY}")
+        if SUMMARY not in self._present and self._fingerprint_in_arrays() == fingerprint:
+            return
         foreign = [name for name in new_names if name in self._present and name not in self._ours]
         # Nobody edits the arrays or the report by hand, so a change in those is damage.
         edited = [n for n in self._ours if Path(n).suffix in (".csv", ".vol", ".gz") and self._differs(n)]
@@ -65,6 +69,14 @@ class Occupancy:
 
     def _differs(self, name: str) -> bool:
         return name not in self._present or self._present[name].stat().st_size != self._sizes[name]
+
+    def _fingerprint_in_arrays(self) -> str | None:
+        """Tells whose result it is when its summary is lost."""
+        try:
+            with np.load(self.folder / ARRAYS) as arrays:
+                return str(arrays["pixels_sha256"])
+        except (OSError, ValueError, KeyError, EOFError, TypeError, BadZipFile):
+            return None
 
     def _read_summary(self) -> dict[str, Any] | None:
         try:

@@ -81,8 +81,8 @@ class Result:
 
     def labels(self) -> Pixels:
         """He's Eq. 1: 1 is vitreous, then each layer in turn, what lies below, and fluid. 0 is no retina."""
-        labels = np.empty(self.fluid.shape, np.uint8)
-        centres = np.arange(labels.shape[1], dtype=np.float32)[:, None] + 0.5
+        labels = np.empty(self.geometry.shape, np.uint8)
+        centres = np.arange(self.geometry.shape[1], dtype=np.float32)[:, None] + 0.5
         for bscan, surfaces, fluid in zip(labels, self.surfaces, self.fluid):
             bscan[:] = np.isfinite(surfaces[0])
             for surface in surfaces:

@@ -62,16 +62,15 @@ class Scan:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "pixels", _as_bytes(np.asarray(self.pixels)))
-        count, _, width = self.pixels.shape
+        count, depth, width = self.pixels.shape
         if self.eye is not None:
             check_choice("eye", self.eye, ("OD", "OS"))
         if self.first_bscan is not None:
             check_choice("first_bscan", self.first_bscan, ("superior", "inferior"))
-        if (
-            self.spacing
-            and (extent := max(width * self.spacing.lateral, count * (self.spacing.bscan or 0))) > WIDEST_UM
-        ):
-            raise ScanError(f"That spacing makes the scan {extent / 1000:.0f} mm across, which is wider than an eye.")
+        if spacing := self.spacing:
+            extent_um = max(width * spacing.lateral, depth * spacing.axial, count * (spacing.bscan or 0))
+            if extent_um > WIDEST_UM:
+                raise ScanError(f"That spacing makes the scan {extent_um / 1000:.0f} mm across: wider than an eye.")
         if self.lines_um is not None and not usable_lines(self.lines_um, count):
             raise ScanError(f"lines_um must hold a distinct, finite start and end for each of {count} B-scans.")
 

@@ -5,14 +5,14 @@ import zipfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from importlib import import_module
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from octsdk.atomic import DRAFT_PREFIX, staged
-from octsdk.errors import ResultError, check_choice
+from octsdk.errors import ResultError, check_choice, import_extra
 from octsdk.formats import write_tables
 from octsdk.geometry import Geometry, Spacing
 from octsdk.measure.fovea import Fovea
@@ -88,8 +88,8 @@ def _write_all(result: Result, folder: Path, outputs: Outputs) -> dict[str, Any]
     tasks: list[Callable[[], object]] = [lambda: _write_arrays(result, folder / ARRAYS)]
     for name in dict.fromkeys(outputs.formats):
         options = {"keep_identifiers": outputs.keep_identifiers} if name == "vol" else {}
-        writer = import_module(f"octsdk.{WRITERS[name]}")
-        tasks.append(lambda writer=writer, options=options: writer.write(result, folder, **options))  # type: ignore[misc]
+        writer = import_extra(f"octsdk.{WRITERS[name]}", name, f"--format {name}")
+        tasks.append(partial(writer.write, result, folder, **options))
     # Compression and hashing let go of the interpreter, so they run beside the measuring.
     with ThreadPoolExecutor(1) as pool:
         done = [pool.submit(task) for task in tasks]
@@ -113,6 +113,7 @@ def _write_arrays(result: Result, path: Path) -> None:
         "layer_names": np.array(result.layer_names),
         "uncertainty": result.uncertainty,
         "severe": result.severe,
+        "pixels_sha256": np.array(result.fingerprint),
         "lines_um": result.geometry.lines_um,
     }
     # Only the mask is compressed: floats hardly shrink, and would take most of the time.

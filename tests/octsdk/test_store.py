@@ -89,6 +89,13 @@ def test_other_peoples_files_are_kept(result, tmp_path):
         result.save(tmp_path / "b")
 
 
+def test_a_result_that_lost_its_summary_is_mended_by_its_own_scan_only(result, other, tmp_path):
+    (result.save(tmp_path / "a") / "summary.json").unlink()
+    with pytest.raises(octsdk.OctError, match="--overwrite"):
+        other.save(tmp_path / "a")
+    assert octsdk.load(result.save(tmp_path / "a")).fingerprint == result.fingerprint
+
+
 def test_a_line_gets_profiles_and_no_grid(other, tmp_path):
     other.save(tmp_path)
     assert (tmp_path / "thickness.csv").read_text().split() == ["layer,region,mean_um,volume_mm3,coverage"]

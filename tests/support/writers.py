@@ -70,7 +70,8 @@ def write_xml(folder, pixels, lines_um, eyes=("R",), encoding="utf-8"):
             images += _xml_image("OCT", name, context)
         series += f"<Series><Laterality>{eye}</Laterality>{images}</Series>"
     patient = f"<LastName>{NAME}</LastName><PatientID>{PATIENT_ID}</PatientID><Birthdate>{BIRTH}</Birthdate>"
-    text = f'<?xml version="1.0" encoding="UTF-8"?>\n<HEDX><BODY><Patient>{patient}<Study>{series}</Study></Patient></BODY></HEDX>'
+    text = '<?xml version="1.0" encoding="UTF-8"?>\n'
+    text += f"<HEDX><BODY><Patient>{patient}<Study>{series}</Study></Patient></BODY></HEDX>"
     (folder / "export.xml").write_text(text, encoding)
     return folder / "export.xml"
 

@@ -68,14 +68,14 @@ class TensorRtRunner(Runner):
             return {name: view.copy() for name, view in views.items()}
 
     def _load(self) -> None:
-        self._engine = None
         self._runtime = self._runtime or self._library.api.Runtime(self._library.logger)
         # An intact engine that does not load is stale, for example after a driver update.
         for rebuild in (False, True):
-            self._engine = self._runtime.deserialize_cuda_engine(self._plans(self.batch_size, rebuild))
-            if self._engine is not None:
+            engine = self._runtime.deserialize_cuda_engine(self._plans(self.batch_size, rebuild))
+            if engine is not None:
                 break
-        self._check(self._engine is not None, "load the engine")
+        self._check(engine is not None, "load the engine")
+        self._engine = engine
         # A context reserves memory for the profile's largest batch, so a smaller batch needs its own engine.
         self._context = self._engine.create_execution_context()
         if self._context is None:

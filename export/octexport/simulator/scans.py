@@ -12,7 +12,8 @@ from octexport.simulator.draw import Draw
 from octexport.simulator.lesions import CASES, Prevalence, grow_retina
 from octexport.simulator.tissue import reflect
 from octsdk.anatomy import SURFACES
-from octsdk.scan import Scan, Spacing
+from octsdk.geometry import Spacing
+from octsdk.scan import Scan
 
 ROW_UM = 3.87
 BM = SURFACES.index("BM")

@@ -7,7 +7,7 @@ import torch
 
 from octexport.simulator import Labelled
 from octexport.training.examples import Example
-from octsdk.arrays import resample_line
+from octsdk.arrays import Floats, resample_line
 from octsdk.evaluation.cases import Case, subject_of
 from octsdk.model import Manifest
 from octsdk.pipeline.flatten import flatten, window_around
@@ -31,7 +31,7 @@ def examples_from(cases: Iterable[Case], manifest: Manifest) -> Iterator[Example
             image, rows = resample(scan.pixels[index], grid, manifest.intensity), lines[index]
             mask = reference.fluid.get(index, np.zeros((depth, ascans), bool))
             fluid = resample(mask.astype(np.uint8) * np.uint8(255), grid, "display")
-            planes = [image / np.float32(255), fluid / np.float32(255)]
+            planes: list[Floats] = [image / np.float32(255), fluid / np.float32(255)]
             if manifest.crop_rows:
                 window = window_around(locate_retina([image], grid.row_um)[0], manifest, manifest.rows_below_bm)
                 planes, rows = [flatten(image, window), flatten(fluid, window)], rows - window.top

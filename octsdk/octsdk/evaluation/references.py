@@ -71,7 +71,7 @@ def _read_mat(path: Path) -> dict[str, Any]:
 
 def _duke(content: dict[str, Any]) -> Reference:
     lines = np.atleast_3d(content["manualLayers1"]).transpose(0, 2, 1) + MATLAB_ROW
-    masks = np.atleast_3d(content["manualFluid1"]).transpose(2, 0, 1) if "manualFluid1" in content else []
+    masks: Any = np.atleast_3d(content["manualFluid1"]).transpose(2, 0, 1) if "manualFluid1" in content else []
     fluid = {
         index: mask > 0
         for index, mask in enumerate(masks)

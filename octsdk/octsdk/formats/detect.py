@@ -33,8 +33,9 @@ def detect(path: Path) -> str:
     """The name of the module that reads `path`."""
     if path.is_dir():
         kinds = set(files_by_kind(path))
-        if kind := next((kind for kind in ("heyex_xml", "dicom", "images") if kind in kinds), None):
-            return kind
+        for likeliest in ("heyex_xml", "dicom", "images"):
+            if likeliest in kinds:
+                return likeliest
         raise ScanError(
             "The folder holds no B-scan images, DICOM or HEYEX XML. For a folder of scans, use `octseg batch`."
         )

@@ -85,7 +85,7 @@ def _scan(headers: list[Any], stated: Spacing | None) -> Scan:
         axial_um, lateral_um = (1000 * float(size) for size in sizes_mm)
         lines, circles = _lines(frames, first.Columns * lateral_um)
         step_um = None if circles else raster_step_um(lines)
-        if lines is None and len(frames) > 1:
+        if lines is None and len(frames) > 1 and _may_be_raster(first):
             steps_mm = (
                 functional(frames[0], "PixelMeasuresSequence", n) for n in ("SpacingBetweenSlices", "SliceThickness")
             )
@@ -110,7 +110,7 @@ def _scan(headers: list[Any], stated: Spacing | None) -> Scan:
 
 
 def _stored(header: Any) -> Any:
-    from pydicom.pixels import pixel_array
+    from pydicom.pixels.utils import pixel_array
 
     try:
         stored = pixel_array(header.filename)
@@ -145,6 +145,12 @@ def _lines(frames: list[Frame], width_um: float) -> tuple[Floats | None, int]:
         if usable_lines(lines, len(frames)) and pattern_of(lines) != "stack":
             return lines, 0
     return None, 0
+
+
+def _may_be_raster(header: Any) -> bool:
+    """A star's or a circle's frames state a slice thickness too."""
+    patterns = [str(code.get("CodeMeaning")).lower() for code in header.get("ScanPatternTypeCodeSequence") or []]
+    return all("cube" in pattern or "raster" in pattern for pattern in patterns)
 
 
 def _frame_count(header: Any) -> int:

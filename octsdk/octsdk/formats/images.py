@@ -1,7 +1,6 @@
 """A picture, a multi-page TIFF, or a folder of numbered pictures."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from octsdk.arrays import Pixels
 from octsdk.errors import ScanError
@@ -141,12 +140,10 @@ def grey_levels(pages: Sequence[Page], palette_as_index: bool = False) -> list[N
 
 def _open(file: Path) -> Image.Image:
     try:
-        # Our own limit on size is stricter than the one that Pillow warns of.
-        with warnings.catch_warnings(action="ignore"):
-            return Image.open(file, formats=FORMATS)
+        return Image.open(file, formats=FORMATS)
     except Image.DecompressionBombError as error:
         raise ScanError(f"{file.name} is too large: the limit is {MAX_SIDE_PX} pixels each way.") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise ScanError(f"{file.name} is damaged, or not a PNG, JPEG, TIFF or BMP picture.") from error
 
 

@@ -9,7 +9,7 @@ from octsdk.errors import ResultError
 from octsdk.formats import vol
 from octsdk.result import Result
 
-INVALID = np.finfo("<f4").max
+INVALID = float(np.finfo("<f4").max)
 SLOT_COUNT = 17
 IDENTIFIERS = (slice(88, 96), slice(104, vol.FILE_HEADER_BYTES))
 """The exam time; then IDs, birth date, visit, and pointers to the vendor's grids, which fit our lines no longer."""

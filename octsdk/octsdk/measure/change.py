@@ -47,7 +47,7 @@ def compare(before: Result, after: Result) -> Change:
     ]
     grid = Grid(geometry, centre)
 
-    fields, maps = {}, {}
+    fields, maps = {}, dict[str, Floats]()
     for layer in before.layers:
         old, new = (np.where(result.reliable(layer), result.thickness(layer), np.nan) for result in (before, after))
         maps[layer] = on_map[1].of(new) - on_map[0].of(old)

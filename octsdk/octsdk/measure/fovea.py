@@ -77,7 +77,8 @@ def stated_fovea(geometry: Geometry, bscan: float, ascan: float) -> Fovea:
             f"The fovea must lie in B-scans 0 to {count - 1} and A-scans 0 to {width - 1}, not {bscan:g},{ascan:g}."
         )
     before, after = (geometry.point_um(index, ascan) for index in (int(bscan), min(int(bscan) + 1, count - 1)))
-    return Fovea(float(bscan), float(ascan), *map(float, before + (after - before) * (bscan % 1)), source="user")
+    x_um, y_um = (before + (after - before) * (bscan % 1)).tolist()
+    return Fovea(float(bscan), float(ascan), x_um, y_um, "user")
 
 
 def _fovea_at(geometry: Geometry, point_um: Floats, source: str) -> Fovea:

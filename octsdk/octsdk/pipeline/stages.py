@@ -18,6 +18,8 @@ from octsdk.scan import Scan
 
 RNET_SHARE, RNET_REACH_ROWS = 0.7, 4
 """In `fused` the path decides where a surface runs, and R-Net, which is finer, pulls it by this share within reach."""
+WIDEST_DISC = 0.12
+"""The optic disc has signal and no retina too, in about this share of a macular B-scan at most."""
 EDGE_ROWS = 3
 SCLERA_ROWS = 12
 DEEPER_ROWS = 64
@@ -74,7 +76,7 @@ class Job:
 
     def _larger_window(self, outline: Outline, window: Window, evidence: Evidence) -> Window | None:
         """A second try, if the result touches the crop's edge or finds no retina where there is signal."""
-        lost = (outline.has_signal[:: self.manifest.output_stride] & ~evidence.retina).mean() > 0.03
+        lost = (outline.has_signal[:: self.manifest.output_stride] & ~evidence.retina).mean() > WIDEST_DISC
         if lost or (self._cropped(window, evidence) & evidence.retina).any():
             return whole_window(outline, self.grid.height, self.manifest)
         floor_inside = window.top[:: self.manifest.output_stride] + window.height < self.grid.height

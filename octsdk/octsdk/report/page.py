@@ -65,11 +65,8 @@ def _fundus(result: Result, maps: Maps) -> dict[str, Any] | None:
     boxes: dict[str, Any] = {"map": None, "picture": None, "placed": True}
     if maps.raster:
         rows, columns = maps.raster.sampling.weight.shape[1:]
-        x, y, width, height = (
-            *maps.raster.corner_um.tolist(),
-            columns * maps.raster.pixel_um,
-            rows * maps.raster.pixel_um,
-        )
+        x, y = maps.raster.corner_um.tolist()
+        width, height = columns * maps.raster.pixel_um, rows * maps.raster.pixel_um
         side = max(width, height, 6200) * 1.15
         boxes |= {"map": (x, y, width, height), "view": (x + (width - side) / 2, y + (height - side) / 2, side, side)}
     if (
