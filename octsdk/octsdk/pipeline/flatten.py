@@ -9,7 +9,7 @@ from octsdk.arrays import Floats, Pixels
 from octsdk.model import MAX_CROP_ROWS, Manifest
 from octsdk.pipeline.locate import Outline
 
-VITREOUS_ROWS = 12
+VITREOUS_ROWS = 8
 LEAST_ROWS_BELOW = 24
 
 

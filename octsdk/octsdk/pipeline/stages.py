@@ -21,7 +21,7 @@ RNET_SHARE, RNET_REACH_ROWS = 0.7, 4
 WIDEST_DISC = 0.12
 """The optic disc has signal and no retina too, in about this share of a macular B-scan at most."""
 EDGE_ROWS = 3
-SCLERA_ROWS = 12
+SCLERA_ROWS = 6
 DEEPER_ROWS = 64
 
 
@@ -46,7 +46,7 @@ class Job:
         """How deep this B-scan's choroid is. Every row cropped away is time saved."""
         _, (evidence,) = self._look([bscan])
         choroid = (evidence.rows[-1] - evidence.rows[self.names.index("BM")])[evidence.retina]
-        return max(float(np.sort(choroid)[-len(choroid) // 10]) + SCLERA_ROWS, LEAST_ROWS_BELOW) if len(choroid) else 0
+        return max(float(np.sort(choroid)[-len(choroid) // 4]) + SCLERA_ROWS, LEAST_ROWS_BELOW) if len(choroid) else 0
 
     def segment(self, bscans: range) -> None:
         windows, evidence = self._look(bscans)
@@ -79,16 +79,17 @@ class Job:
         lost = (outline.has_signal[:: self.manifest.output_stride] & ~evidence.retina).mean() > WIDEST_DISC
         if lost or (self._cropped(window, evidence) & evidence.retina).any():
             return whole_window(outline, self.grid.height, self.manifest)
-        floor_inside = window.top[:: self.manifest.output_stride] + window.height < self.grid.height
-        too_shallow = (evidence.rows[-1] > window.height - EDGE_ROWS) & floor_inside & evidence.retina
-        return deepened(window, DEEPER_ROWS, self.manifest) if too_shallow.mean() > 0.05 else None
+        too_shallow = self._at_floor(window, evidence.rows[-1]) & evidence.retina
+        return deepened(window, DEEPER_ROWS, self.manifest) if too_shallow.mean() > 0.15 else None
+
+    def _at_floor(self, window: Window, rows: Floats) -> Mask:
+        inside = window.top[:: self.manifest.output_stride] + window.height < self.grid.height
+        return (rows > window.height - EDGE_ROWS) & inside
 
     def _cropped(self, window: Window, evidence: Evidence) -> Mask:
         """Columns where the retina reaches an edge of the crop that is not the picture's own."""
-        top = window.top[:: self.manifest.output_stride]
-        ilm, bm = evidence.rows[0], evidence.rows[self.names.index("BM")]
-        at_floor = (bm > window.height - EDGE_ROWS) & (top + window.height < self.grid.height)
-        return ((ilm < EDGE_ROWS) & (top > 0)) | at_floor
+        at_top = (evidence.rows[0] < EDGE_ROWS) & (window.top[:: self.manifest.output_stride] > 0)
+        return at_top | self._at_floor(window, evidence.rows[self.names.index("BM")])
 
     def _trace(self, evidence: list[Evidence], severe: Mask) -> Floats:
         regressed = [e.regressed for e in evidence if e.regressed is not None]
@@ -104,6 +105,9 @@ class Job:
         put_in_order(surfaces, self.restorer.depth)
         # Moving a surface away from the net's own reading is a doubt too.
         doubt = np.maximum(np.stack([e.spread for e in evidence]), np.abs(rows - np.stack([e.rows for e in evidence])))
+        for window, found, lines in zip(windows, evidence, doubt):
+            # The lowest surface may lie anywhere under the crop.
+            lines[-1, self._at_floor(window, found.rows[-1])] = DEEPER_ROWS
         uncertainty = self.restorer.lengths(doubt)
         unanswered = np.stack([~e.retina | self._cropped(w, e) for w, e in zip(windows, evidence)])
         sampled = self.scan.pixels[bscans, ::4]
