@@ -31,8 +31,13 @@ def other_device(folder, seeds):
     for seed in seeds:
         _, truth = simulate_volume((4, 320, 512), seed, CASES["mixed"], field_um=5800)
         pale = 0.15 + 0.7 * blur(truth.image, torch.full((4,), 0.9), torch.full((4,), 0.9)) ** 0.55
-        slots = {SLOTS[name]: truth.surfaces[:, SURFACES.index(name)].numpy() + rows - 0.5 for name, rows in SHIFTED_ROWS.items()}
-        writers.write_vol(folder / f"eye{seed}.vol", (255 * pale).byte().numpy(), writers.raster(4, 5800, 5800), slots=slots)
+        slots = {
+            SLOTS[name]: truth.surfaces[:, SURFACES.index(name)].numpy() + rows - 0.5
+            for name, rows in SHIFTED_ROWS.items()
+        }
+        writers.write_vol(
+            folder / f"eye{seed}.vol", (255 * pale).byte().numpy(), writers.raster(4, 5800, 5800), slots=slots
+        )
     return folder
 
 
@@ -48,7 +53,10 @@ def finetune(folder):
         for segmenter in (octsdk.Segmenter(), octsdk.Segmenter(model=folder / "model"))
     )
     moved = {name: px for name, px in zip(SURFACES, np.nanmean(np.abs(after - before), (0, 2))) if name not in SLOTS}
-    print(f"Unlabelled surfaces moved {np.mean(list(moved.values())):.2f} px:", *(f"{n} {px:.2f}" for n, px in moved.items()))
+    print(
+        f"Unlabelled surfaces moved {np.mean(list(moved.values())):.2f} px:",
+        *(f"{n} {px:.2f}" for n, px in moved.items()),
+    )
 
 
 def he(folder):
@@ -59,12 +67,12 @@ def he(folder):
             lines = writers.raster(7, 5940, 5940)
             writers.write_johns_hopkins(folder / part, f"hc{seed}", scan.pixels, lines, truth.surfaces[:, nine].numpy())
     run, model = folder / "run", folder / "model"
-    pace = ("--width", 4, "--steps", 1500, "--learning-rate", 3e-3, "--rnet-steps", 4000)
+    pace = ("--width", 4, "--steps", 1500, "--learning-rate", 3e-3, "--rnet-steps", 6000)
     octseg("train", folder / "train", "--recipe", "he", *pace, "-o", run)
     octseg("export", "--snet", run / "snet.pt", "--rnet", run / "rnet.pt", "--arch", "paper", "-o", model)
+    octseg("run", folder / "test/hc801.vol", "--model", model, "--method", "srnet", "-o", folder / "results")
     for method in ("srnet", "fused"):
-        octseg("batch", folder / "test", "--model", model, "--method", method, "--no-report", "-o", folder / method)
-        octseg("evaluate", folder / method, "--reference", folder / "test", "-o", folder / "evaluation")
+        octseg("evaluate", folder / "test", "--model", model, "--method", method, "-o", folder / "evaluation")
 
 
 if __name__ == "__main__":

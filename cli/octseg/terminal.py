@@ -83,7 +83,7 @@ def print_result(result: "Result", folder: Path) -> None:
             means = (f"{layer} {number(measurements.scan_mean[layer])}" for layer in shown)
             say(("Mean     ", "dim"), f"{', '.join(means)} {measurements.unit}")
         if (fluid := measurements.fluid).cysts or fluid.subretinal_size:
-            cysts = f"{fluid.cyst_size:.3g} {fluid.unit} in {len(fluid.cysts)} cysts"
+            cysts = f"{fluid.cyst_size:.3g} {fluid.unit} in {len(fluid.cysts)} cyst{'s' * (len(fluid.cysts) != 1)}"
             say(("Fluid    ", "dim"), f"{cysts}, {fluid.subretinal_size:.3g} subretinal")
     say(("Wrote    ", "dim"), str(folder / "report.html" if (folder / "report.html").exists() else folder))
 

@@ -53,6 +53,16 @@ def test_every_scan_is_found_once_and_gets_its_own_folder(tmp_path, vol, pixels,
     assert [str(source.target) for source in discover([tmp_path / "a/0.vol", tmp_path / "b/0.vol"])] == ["a/0", "b/0"]
 
 
+def test_results_are_no_scans_but_scans_beside_them_are(tmp_path, vol, result):
+    shutil.copy(vol, tmp_path)
+    result.save(tmp_path, formats=["png", "vol"])
+    assert [source.title for source in discover([tmp_path])] == ["scan.vol"]
+
+
+def test_bonn_is_one_scan(real_data):
+    assert [source.title for source in discover([real_data / "bonn"])] == ["OCT-Info.xml"]
+
+
 def test_a_bad_scan_is_recorded_and_the_rest_go_on(octseg, vol, result, tmp_path):
     copies(vol, tmp_path / "in/ü", 1)
     (tmp_path / "in/=cmd()&x.vol").write_bytes(vol.read_bytes()[:5000])

@@ -24,9 +24,7 @@ def train(
     ] = RecipeName.finetune,
     steps: Annotated[int | None, typer.Option(min=1, help="By default the recipe's own.")] = None,
     rnet_steps: Annotated[int | None, typer.Option(min=1, help="For the R-Net, if it is to differ.")] = None,
-    learning_rate: Annotated[
-        float | None, typer.Option(min=0, help="The S-Net's. By default the recipe's own.")
-    ] = None,
+    learning_rate: Annotated[float | None, typer.Option(min=0, help="By default the recipe's own.")] = None,
     start: Annotated[
         Path | None, typer.Option(help="The compact S-Net to start from. By default the bundled one.")
     ] = None,

@@ -34,6 +34,9 @@ class Recipe(ABC):
     def validate(self) -> float | None:
         """The mean distance in pixels on subjects that training does not see, if there are any."""
 
+    def learning_rates(self) -> list[tuple[list[nn.Parameter], float]]:
+        return [(list(self.net.parameters()), self.learning_rate)]
+
     @property
     def device(self) -> torch.device:
         return next(self.net.parameters()).device
@@ -62,7 +65,8 @@ def fit(recipe: Recipe, folder: Path, seed: int = 0, device: str = "cpu", progre
     if device != "cpu" and not torch.cuda.is_available():
         raise EngineError(f"PyTorch cannot use {device}. Install a CUDA build of it, or train with --device cpu.")
     net = recipe.net.to(device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.Adam(net.parameters(), recipe.learning_rate, fused=True)
+    groups, rates = zip(*recipe.learning_rates())
+    optimiser = torch.optim.Adam([{"params": group} for group in groups], fused=True)
     state_path, checkpoint = folder / f"{recipe.name}.state", folder / f"{recipe.name}.pt"
     settings = f"{type(recipe).__name__}, {recipe.steps} steps, seed {seed}"
     if state_path.exists():
@@ -81,7 +85,8 @@ def fit(recipe: Recipe, folder: Path, seed: int = 0, device: str = "cpu", progre
         torch.manual_seed(step_seed := (seed << 24) + step)
         # A short warm-up, then a decay over the last 60%.
         share = min((step + 1) / (1 + recipe.steps // 50), 1, (1 - step / recipe.steps) / 0.6)
-        optimiser.param_groups[0]["lr"] = recipe.learning_rate * share
+        for group, rate in zip(optimiser.param_groups, rates):
+            group["lr"] = rate * share
         net.train(not recipe.keeps_statistics)
         optimiser.zero_grad()
         recipe.loss(step_seed).backward()

@@ -68,7 +68,7 @@ def _he(plan: Plan) -> Iterator[Recipe]:
     # By default, the paper's 30 and 300 passes over its 14,700 patches.
     yield (snet := _paced(plan, HeSNet(examples, plan.steps or 55_000, plan.width)))
     torch.manual_seed(plan.seed)
-    yield HeRNet(examples, plan.rnet_steps or plan.steps or 550_000, plan.width, snet.net)
+    yield _paced(plan, HeRNet(examples, plan.rnet_steps or plan.steps or 550_000, plan.width, snet.net))
 
 
 def _bundled(plan: Plan) -> Iterator[Recipe]:

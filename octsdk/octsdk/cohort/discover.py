@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from octsdk.formats import dicom, heyex_xml, images
 from octsdk.formats.detect import SCAN_SUFFIXES, files_by_kind, is_clutter, natural_key, scan_name
-from octsdk.occupancy import ARRAYS
+from octsdk.occupancy import ARRAYS, Occupancy
 
 TABLE, INDEX = "cohort.csv", "index.html"
 
@@ -78,9 +78,9 @@ def _walk(folder: Path, seen: set[Path], claimed: set[Path]) -> Iterator[tuple[P
         return
     seen.add(folder.resolve())
     try:
-        if (folder / ARRAYS).exists():
-            return
         kinds = files_by_kind(folder, most=None)
+        if (folder / ARRAYS).exists():
+            claimed.update(folder / name for name in (Occupancy(folder).summary or {}).get("files", ()))
         children = sorted(
             (child for child in folder.iterdir() if child.is_dir() and not is_clutter(child)), key=natural_key
         )
@@ -89,21 +89,27 @@ def _walk(folder: Path, seen: set[Path], claimed: set[Path]) -> Iterator[tuple[P
         return
     pictures, frames = kinds.pop("images", []), kinds.pop("dicom", [])
     unknown = [file for file in kinds.pop(None, []) if _has_scan_suffix(file)]
-    for file in sorted((*unknown, *(file for files in kinds.values() for file in files)), key=natural_key):
+    for file in sorted({*unknown, *(file for files in kinds.values() for file in files)} - claimed, key=natural_key):
         yield file, (members := _members(file))
-        # Pictures that go with an export one for one, such as drawn lines, are no scan of their own.
         if file in kinds.get("heyex_xml", []):
-            claimed.add(folder)
-            claimed.update(c for c in children if len(files_by_kind(c, None).get("images", [])) == len(members) - 1 > 1)
-            claimed.update(member.parent for member in members)
-    yield from _dicom_inputs(folder, frames)
-    if pictures and folder not in claimed:
+            claimed.update(_pictures_of_export(members, pictures, children))
+    yield from _dicom_inputs(folder, [file for file in frames if file not in claimed])
+    if pictures := [file for file in pictures if file not in claimed]:
         if images.is_series(pictures) and not frames:
             yield folder, tuple(pictures)
         else:
             yield from ((file, (file,)) for file in pictures)
     for child in children:
         yield from _walk(child, seen, claimed)
+
+
+def _pictures_of_export(members: Sequence[Path], beside: list[Path], children: list[Path]) -> list[Path]:
+    """They are no scans of their own, even if the XML is damaged; nor are drawn lines, in a folder beside theirs."""
+    xml, *own = members
+    if not own or own[0].parent == xml.parent:
+        return own or beside
+    series = (files_by_kind(child, most=None).get("images", []) for child in children)
+    return [*own, *(file for files in series if len(files) == len(own) for file in files)]
 
 
 def _has_scan_suffix(file: Path) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from octsdk.atomic import write_text
 from octsdk.cohort.discover import INDEX, TABLE
@@ -28,6 +29,10 @@ class Row:
     numbers: dict[str, Any] = field(default_factory=dict)
     has_report: bool = False
     skipped: bool = False
+
+    @property
+    def report_url(self) -> str:
+        return f"./{quote(os.fsencode(self.result))}/report.html"
 
     @property
     def failed(self) -> bool:

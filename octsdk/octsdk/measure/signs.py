@@ -88,9 +88,9 @@ def _uprightness(pixels: Pixels) -> Floats:
     lit = (profile - floor) / np.maximum(profile.max(2, keepdims=True) - floor, 1)
 
     def ramp(ascans: Floats) -> Floats:
-        """The rows from the last dark one to the first bright one."""
+        """The rows from the last dark one to the first bright one; all of them if tissue runs out of the picture."""
         rows, first_bright = np.arange(ascans.shape[2]), (ascans > 0.4).argmax(2)
         dark = (ascans < 0.15) & (rows < first_bright[..., None])
-        return first_bright - (rows[-1] - dark[..., ::-1].argmax(2))
+        return np.where(dark.any(2), first_bright - (rows[-1] - dark[..., ::-1].argmax(2)), len(rows))
 
     return np.sign(ramp(lit[..., ::-1]) - ramp(lit)).mean(1)

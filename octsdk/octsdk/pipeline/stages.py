@@ -8,9 +8,10 @@ import numpy as np
 
 from octsdk.arrays import Floats, Mask, Pixels
 from octsdk.pipeline import dlsp
-from octsdk.pipeline.flatten import LEAST_ROWS_BELOW, Window, deepened, flatten, whole_window, window_around
+from octsdk.pipeline.crop_check import DEEPER_ROWS, CropCheck
+from octsdk.pipeline.flatten import Window, flatten, window_around
 from octsdk.pipeline.infer import Evidence, infer
-from octsdk.pipeline.locate import Outline, locate_retina
+from octsdk.pipeline.locate import locate_retina
 from octsdk.pipeline.resample import grid_for, resample
 from octsdk.pipeline.restore import Restorer, put_in_order
 from octsdk.pipeline.runners import Runners
@@ -18,11 +19,6 @@ from octsdk.scan import Scan
 
 RNET_SHARE, RNET_REACH_ROWS = 0.7, 4
 """In `fused` the path decides where a surface runs, and R-Net, which is finer, pulls it by this share within reach."""
-WIDEST_DISC = 0.12
-"""The optic disc has signal and no retina too, in about this share of a macular B-scan at most."""
-EDGE_ROWS = 3
-SCLERA_ROWS = 6
-DEEPER_ROWS = 64
 
 
 class Job:
@@ -35,6 +31,7 @@ class Job:
         self.grid = grid_for(scan.geometry, manifest)
         count, depth, ascans = scan.pixels.shape
         self.restorer = Restorer(self.grid, manifest.output_stride, depth, ascans)
+        self.crop_check = CropCheck(manifest, self.grid.height)
         self.rows_below_bm: float = manifest.rows_below_bm
         self.surfaces = np.empty((count, len(self.names), ascans), np.float32)
         self.uncertainty = np.empty_like(self.surfaces)
@@ -43,10 +40,7 @@ class Job:
         self.laps: list[tuple[str, float]] = []
 
     def rows_needed_below_bm(self, bscan: int) -> float:
-        """How deep this B-scan's choroid is. Every row cropped away is time saved."""
-        _, (evidence,) = self._look([bscan])
-        choroid = (evidence.rows[-1] - evidence.rows[self.names.index("BM")])[evidence.retina]
-        return max(float(np.sort(choroid)[-len(choroid) // 4]) + SCLERA_ROWS, LEAST_ROWS_BELOW) if len(choroid) else 0
+        return self.crop_check.rows_needed_below_bm(self._look([bscan])[1][0])
 
     def segment(self, bscans: range) -> None:
         windows, evidence = self._look(bscans)
@@ -63,8 +57,8 @@ class Job:
             outlines = locate_retina(images, self.grid.row_um)
             windows = [window_around(outline, self.manifest, self.rows_below_bm) for outline in outlines]
         evidence = self._infer(images, windows)
-        for index, outline in enumerate(outlines if self.manifest.crop_rows is None else []):
-            if larger := self._larger_window(outline, windows[index], evidence[index]):
+        for index, outline in enumerate(outlines):
+            if larger := self.crop_check.larger_window(outline, windows[index], evidence[index]):
                 windows[index], (evidence[index],) = larger, self._infer([images[index]], [larger])
         return windows, evidence
 
@@ -73,23 +67,6 @@ class Job:
             bands = [flatten(image, window) for image, window in zip(images, windows)]
         with self._lap("networks"):
             return infer(self.runners, bands, self.graph_threads)
-
-    def _larger_window(self, outline: Outline, window: Window, evidence: Evidence) -> Window | None:
-        """A second try, if the result touches the crop's edge or finds no retina where there is signal."""
-        lost = (outline.has_signal[:: self.manifest.output_stride] & ~evidence.retina).mean() > WIDEST_DISC
-        if lost or (self._cropped(window, evidence) & evidence.retina).any():
-            return whole_window(outline, self.grid.height, self.manifest)
-        too_shallow = self._at_floor(window, evidence.rows[-1]) & evidence.retina
-        return deepened(window, DEEPER_ROWS, self.manifest) if too_shallow.mean() > 0.15 else None
-
-    def _at_floor(self, window: Window, rows: Floats) -> Mask:
-        inside = window.top[:: self.manifest.output_stride] + window.height < self.grid.height
-        return (rows > window.height - EDGE_ROWS) & inside
-
-    def _cropped(self, window: Window, evidence: Evidence) -> Mask:
-        """Columns where the retina reaches an edge of the crop that is not the picture's own."""
-        at_top = (evidence.rows[0] < EDGE_ROWS) & (window.top[:: self.manifest.output_stride] > 0)
-        return at_top | self._at_floor(window, evidence.rows[self.names.index("BM")])
 
     def _trace(self, evidence: list[Evidence], severe: Mask) -> Floats:
         regressed = [e.regressed for e in evidence if e.regressed is not None]
@@ -107,9 +84,9 @@ class Job:
         doubt = np.maximum(np.stack([e.spread for e in evidence]), np.abs(rows - np.stack([e.rows for e in evidence])))
         for window, found, lines in zip(windows, evidence, doubt):
             # The lowest surface may lie anywhere under the crop.
-            lines[-1, self._at_floor(window, found.rows[-1])] = DEEPER_ROWS
+            lines[-1, self.crop_check.at_floor(window, found.rows[-1])] = DEEPER_ROWS
         uncertainty = self.restorer.lengths(doubt)
-        unanswered = np.stack([~e.retina | self._cropped(w, e) for w, e in zip(windows, evidence)])
+        unanswered = np.stack([~e.retina | self.crop_check.retina_cut(w, e) for w, e in zip(windows, evidence)])
         sampled = self.scan.pixels[bscans, ::4]
         blank = (self.restorer.widen(unanswered.astype(np.float32)) > 0.01) | (sampled.max(1) == sampled.min(1))
         for lines, target in ((surfaces, self.surfaces), (uncertainty, self.uncertainty)):
