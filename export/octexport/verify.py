@@ -137,7 +137,10 @@ def _check_range(model: Model, scan: Scan) -> Check:
         def __init__(self, graph: Graph) -> None:
             exposed = onnx.load(graph.path)
             outputs = {output.name for output in exposed.graph.output}
-            self.inner = {node.output[0] for node in exposed.graph.node if node.op_type in _ACTIVATIONS} - outputs
+            # The readout sums exponentials with a convolution, always in FP32.
+            powers = {node.output[0] for node in exposed.graph.node if node.op_type == "Exp"}
+            halved = [n for n in exposed.graph.node if n.op_type in _ACTIVATIONS and n.input[0] not in powers]
+            self.inner = {node.output[0] for node in halved} - outputs
             exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.inner)
             with tempfile.TemporaryDirectory() as folder:
                 onnx.save(exposed, path := Path(folder, graph.path.name))

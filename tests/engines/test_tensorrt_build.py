@@ -26,7 +26,8 @@ def test_the_bundled_graphs_build_and_fp16_halves_the_weights(name):
     graphs = {precision: Model().graph(name, precision) for precision in ("fp32", "fp16")}
     sizes = {p: len(build_engine(Blueprint(library_for(75), g, p, 75, g.batch_size))[0]) for p, g in graphs.items()}
     assert sizes["fp32"] > graphs["fp32"].path.stat().st_size * 0.8
-    assert name == "readout" or sizes["fp16"] < 0.9 * sizes["fp32"]
+    saved = graphs["fp32"].path.stat().st_size - graphs["fp16"].path.stat().st_size
+    assert sizes["fp32"] - sizes["fp16"] >= saved / 2
 
 
 @pytest.mark.parametrize(

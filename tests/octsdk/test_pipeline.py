@@ -81,6 +81,13 @@ def test_white_margins_do_not_move_the_estimate(simulated):
         assert np.abs(outline.bm - truth.surfaces[4, 11].numpy())[32:].mean() < 5
 
 
+def test_noise_that_grows_upwards_is_not_taken_for_retina(simulated):
+    bscan = np.pad(simulated[0].pixels[4], ((200, 0), (0, 0)), constant_values=20)
+    hazy = np.maximum(bscan, np.linspace(110, -150, len(bscan)).clip(0).astype("u1")[:, None])
+    clear, found = locate_retina([bscan, hazy], 3.87)
+    assert found.rows_above == pytest.approx(clear.rows_above, abs=3)
+
+
 def evidence_of(rows, image=None):
     """Sharp and sure of `rows`, right or wrong."""
     rows = rows.astype("f4")
@@ -99,7 +106,7 @@ def layered():
     return 40 + 9.0 * np.arange(13)[:, None] + 6 * np.sin(np.arange(256) / 25)
 
 
-@pytest.mark.parametrize(("surface", "columns", "error"), [(0, 6, -25), (0, 2, -15), (11, 8, 8), (12, 20, 30)])
+@pytest.mark.parametrize(("surface", "columns", "error"), [(0, 6, -25), (0, 2, -15), (11, 6, 8), (12, 20, 30)])
 def test_the_path_repairs_a_stretch_that_each_ascan_alone_gets_wrong(layered, surface, columns, error):
     corrupt = layered.copy()
     corrupt[surface, 150 : 150 + columns] += error

@@ -27,10 +27,10 @@ def checked_lines(lines_um: Floats, width_um: float | None, circles: int = 0) ->
     if not usable_lines(lines_um, len(lines_um)):
         return None
     lengths = np.linalg.norm(straight[:, 1] - straight[:, 0], axis=1)
-    if width_um and len(straight) > 1 and np.abs(lengths / width_um - 1).max() > 0.05:
+    if width_um and len(straight) > 1 and np.abs(lengths - width_um).max() > 0.05 * width_um:
         raise ScanError(
             f"Its coordinates make a B-scan {lengths[np.abs(lengths - width_um).argmax()]:.0f} um long, but its pixel "
-            f"size makes it {width_um:.0f} um. Give the true pixel size with --spacing."
+            f"size makes it {width_um:.5g} um. Give the true pixel size with --spacing."
         )
     return lines_um
 

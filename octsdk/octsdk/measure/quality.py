@@ -91,7 +91,9 @@ def _moved(result: "Result", signs: Signs) -> Mask:
     """Anatomy changes at a similar pace over a few B-scans; a movement is one step far beyond that pace."""
     moved = np.zeros(len(signs.answered), bool)
     if result.geometry.pattern == "raster" and len(moved) > 4:
-        for jump_um, least_um in ((signs.axial_jump_um, 100), (signs.thickness_jump_um, 8)):
+        # Between B-scans far apart, the foveal pit is a jump too.
+        step_um = float(np.ptp(straight_lines(result.geometry)[:, 0], axis=0).max()) / (len(moved) - 1)
+        for jump_um, least_um in ((signs.axial_jump_um, 100), (signs.thickness_jump_um, 4 + step_um / 20)):
             around = np.lib.stride_tricks.sliding_window_view(np.pad(jump_um[1:], 3, mode="reflect"), 7)
             moved[1:] |= jump_um[1:] > least_um + 2.5 * np.sort(around)[:, 2]
     return moved

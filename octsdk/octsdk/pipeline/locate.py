@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from octsdk.arrays import Floats, Mask, Pixels, box_mean, resample_line, stiff_curve
+from octsdk.arrays import Floats, Integers, Mask, Pixels, box_mean, resample_line, stiff_curve
 
 STRIPS = 32
 BIN_ROWS = 2
@@ -31,7 +31,8 @@ def locate_retina(bscans: list[Pixels], row_um: float) -> list[Outline]:
     The paper also limits the retina's thickness to 387 um, which oedema breaks.
     """
     width = bscans[0].shape[1]
-    strips = np.stack([_strips(bscan) for bscan in bscans]).astype(np.float32)
+    cleaned, margin_rows = zip(*map(_without_margins, bscans))
+    strips = np.stack([_strips(bscan) for bscan in cleaned]).astype(np.float32)
     bin_um, bins = BIN_ROWS * row_um, np.arange(strips.shape[2])
     sustained = box_mean(strips, max(1, round(20 / bin_um)))
     peak = sustained.max(2)
@@ -40,7 +41,10 @@ def locate_retina(bscans: list[Pixels], row_um: float) -> list[Outline]:
     contrast = np.maximum(peak - background, 0)
     has_signal = contrast > np.maximum(0.3 * np.sort(contrast)[:, -STRIPS // 4, None], 4)
 
-    ilm = (sustained > (background + 0.25 * contrast)[..., None]).argmax(2)
+    # Noise grows towards the top of a picture, so tissue is what rises from the darkest place above it.
+    in_margin = BIN_ROWS * bins < np.stack(margin_rows)[..., None]
+    dark = np.maximum(np.minimum.accumulate(np.where(in_margin, 255, sustained), 2), background[..., None])
+    ilm = (sustained > np.maximum(dark + 0.25 * (peak[..., None] - dark), dark + 3)).argmax(2)
     smooth = box_mean(strips, 1)
     gradient = smooth.take(bins + 1, 2, mode="clip") - smooth.take(bins - 2, 2, mode="clip")
     ellipsoid = np.where(bins > ilm[..., None] + 97 / bin_um, gradient, -np.inf).argmax(2)
@@ -62,13 +66,19 @@ def locate_retina(bscans: list[Pixels], row_um: float) -> list[Outline]:
     ]
 
 
+def _without_margins(bscan: Pixels) -> tuple[Pixels, Integers]:
+    """The B-scan with its white margins blacked out, and the row in each strip from which the top one has no effect."""
+    if bscan[[2, -3]].max() < WHITE:
+        return bscan, np.zeros(STRIPS, np.intp)
+    white, rows = bscan[2:-2] >= WHITE, np.arange(len(bscan))[:, None]
+    first = np.where(white[0], white.argmin(0) + 6, 0)
+    last = np.where(white.all(0), 0, len(bscan) - np.where(white[-1], white[::-1].argmin(0) + 6, 0))
+    lowest = np.maximum.reduceat(first, np.arange(STRIPS) * len(first) // STRIPS)
+    return bscan * ((rows >= first) & (rows < last)), np.where(lowest > 0, lowest + 8, 0)
+
+
 def _strips(bscan: Pixels) -> Pixels:
-    """(STRIPS, depth / BIN_ROWS): the mean A-scan of each strip, without white margins."""
-    if bscan[[2, -3]].max() >= WHITE:
-        white, rows = bscan[2:-2] >= WHITE, np.arange(len(bscan))[:, None]
-        first = np.where(white.all(0), len(bscan), np.where(white[0], white.argmin(0) + 6, 0))
-        last = len(bscan) - np.where(white[-1], white[::-1].argmin(0) + 6, 0)
-        bscan = bscan * ((rows >= first) & (rows < last))
+    """(STRIPS, depth / BIN_ROWS): the mean A-scan of each strip."""
     depth, width = bscan.shape
     picture = Image.fromarray(bscan[: depth // BIN_ROWS * BIN_ROWS])
     if width % STRIPS == 0:
