@@ -14,8 +14,8 @@ from octsdk.pipeline.runners import Runners
 PATCHES, BSCANS = 11, 49
 # The 3 GB card: 1152 cores at 1.506 GHz, two operations each; and a PCIe 3.0 x16 link in practice.
 PEAK_FLOPS, MEMORY_BYTES_S, LINK_BYTES_S = 3.47e12, 192e9, 6e9
-SHARE_OF_PEAK = 0.2
-"""Cautious for cuDNN's convolutions."""
+SHARE_OF_PEAK = 0.35
+"""He's own 5.85 s on the 6 GB card (3.85 TFLOPS) is 37% of its peak, by our count of his nets' operations."""
 
 
 @torch.no_grad()
