@@ -62,7 +62,7 @@ def compare_with_paper(table, folder, standard, without_networks):
     for name, options in (("bundled", {}), ("He's", {"model": folder / "paper", "method": "srnet"})):
         with octsdk.Segmenter(device="cpu", **options) as segmenter:
             seconds, moved_bytes, pixels = traffic(segmenter, scan)
-        table.row(f"{name} model, segment, ONNX Runtime", seconds)
+        table.row(f"{name} model, first segment, ONNX Runtime", seconds)
         flops, weight_bytes = (
             per_pixel[name] * pixels,
             0 if name == "bundled" else 4 * rnet.regress.weight.numel() * BSCANS,

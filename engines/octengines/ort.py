@@ -74,8 +74,7 @@ def _open(graph: Graph, providers: list[Any], threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
-    # A memory plan is made per input shape, and heights vary; spinning threads would take cores from NumPy.
-    options.enable_mem_pattern = False
+    # Spinning threads would take cores from NumPy.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
         return onnxruntime.InferenceSession(str(graph.path), options, providers, enable_fallback=0)

@@ -7,9 +7,7 @@ from octseg import options
 
 
 def bench(
-    scan: Annotated[
-        Path | None, typer.Argument(help="By default a simulated volume of the paper's size, 49 x 496 x 1024.")
-    ] = None,
+    scan: Annotated[Path | None, typer.Argument(help="By default a simulated swollen eye of the paper's size.")] = None,
     engine: options.Engine = options.Precision.auto,
     device: options.Device = "auto",
     backend: options.Backend = options.BackendName.auto,

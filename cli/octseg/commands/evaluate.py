@@ -61,9 +61,7 @@ def evaluate(
         (f"Distance, {board.unit}", "signed", "absolute (95% interval)", "RMSE", "unanswered"),
         sorted(rows, key=lambda row: row[0] == "all"),
     )
-    print_table(
-        ("Region", "Dice (95% interval)"),
-        [(item, cell(score, ".3f")) for (item, metric), score in scores.items() if metric == "dice"],
-    )
+    if overlaps := [(item, cell(score, ".3f")) for (item, metric), score in scores.items() if metric == "dice"]:
+        print_table(("Region", "Dice (95% interval)"), overlaps)
     say(("Subjects ", "dim"), str(scores["all", "unanswered"].subjects))
     say(("Wrote    ", "dim"), str(out))
