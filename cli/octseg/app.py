@@ -50,7 +50,7 @@ def _options(
 def main() -> None:
     # Our matrices are tiny, and idle BLAS threads spin on the cores that inference needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Importing makes many objects and no garbage; collecting among them is a tenth of a short run.
+    # Importing makes many objects and no garbage, so collecting among them is wasted time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):

@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from octsdk.anatomy import MAIN_LAYERS
+
 if TYPE_CHECKING:
     from octsdk import Result
 
@@ -72,7 +74,7 @@ def print_result(result: "Result", folder: Path) -> None:
     for note in (*result.source.notes, *_missing(result)):
         say(("Note     ", "dim"), note)
     if measurements:
-        shown = [layer for layer in ("retina", "RNFL", "GCIP", "INL") if layer in result.layers]
+        shown = [layer for layer in MAIN_LAYERS if layer in result.layers]
         if grid := measurements.grid:
             rows = []
             for region, field in list(grid["retina"].items())[:9]:

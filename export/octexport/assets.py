@@ -22,7 +22,7 @@ def write_demo() -> None:
     scan, _ = simulate_volume((25, 288, 512), DEMO_SEED, Prevalence(oedema=1, microcysts=1), fovea_um=(60, -40))
     assert scan.spacing is not None
     spacing_um = [scan.spacing.lateral, scan.spacing.axial, scan.spacing.bscan]
-    # Steps of four grey levels are lost in the speckle, and make the file a third smaller.
+    # Steps of four grey levels are lost in the speckle, and make the file smaller.
     np.savez_compressed(DEMO_SCAN, pixels=scan.pixels // 4 * 4, spacing_um=np.array(spacing_um))
 
 

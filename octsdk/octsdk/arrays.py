@@ -37,12 +37,6 @@ def mean_where(values: Floats | Mask, where: Mask, axis: int | None = None) -> A
     return np.where(count > 0, np.where(where, values, 0).sum(axis) / np.maximum(count, 1), np.nan)
 
 
-def fill_gaps(values: Floats, known: Mask) -> Floats:
-    """A line whose unknown samples are interpolated from the known ones."""
-    index = np.arange(len(values))
-    return np.interp(index, index[known], values[known]) if known.any() else np.zeros(len(values))
-
-
 def stiff_curve(values: Floats, weights: Floats, length: float) -> Floats:
     """Whittaker's smoother along the last axis: keeps bends longer than `length` samples and bridges zero weights."""
     count = values.shape[-1]

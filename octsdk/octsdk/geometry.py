@@ -72,13 +72,19 @@ class Geometry:
         return start + (end - start) * (ascan + 0.5) / self.shape[2]
 
 
+def normal_of(lines_um: Floats) -> Floats:
+    """The unit vector across the first B-scan, along which a raster steps."""
+    along = lines_um[0, 1] - lines_um[0, 0]
+    return np.array([-along[1], along[0]]) / np.linalg.norm(along)
+
+
 def pattern_of(lines_um: Floats) -> Pattern:
     """Tells a raster from a star by the lines themselves, because files do not always say."""
     if len(lines_um) == 1:
         return "line"
     direction = lines_um[:, 1] - lines_um[:, 0]
     direction = direction / np.linalg.norm(direction, axis=1, keepdims=True)
-    normal = np.array([-direction[0, 1], direction[0, 0]])
+    normal = normal_of(lines_um)
     middles = lines_um.mean(1)
     if np.abs(direction @ normal).max() < 0.02:
         return "raster" if np.ptp(middles @ normal) >= 1 else "stack"

@@ -79,6 +79,10 @@ class Result:
         top, bottom = self.layers.get(name, (name, name))
         return self._sure[:, self._index(top)] & self._sure[:, self._index(bottom)]
 
+    def reliable_thickness(self, layer: str) -> Floats:
+        """`thickness`, with NaN in the A-scans that stay out of the means."""
+        return np.where(self.reliable(layer), self.thickness(layer), np.nan)
+
     def labels(self) -> Pixels:
         """He's Eq. 1: 1 is vitreous, then each layer in turn, what lies below, and fluid. 0 is no retina."""
         labels = np.empty(self.geometry.shape, np.uint8)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from octsdk.arrays import Floats, Pixels
 from octsdk.errors import ScanError, check_choice
-from octsdk.geometry import WIDEST_UM, Eye, Geometry, Pattern, Spacing, pattern_of, raster_lines
+from octsdk.geometry import WIDEST_UM, Eye, Geometry, Pattern, Spacing, normal_of, pattern_of, raster_lines
 from octsdk.limits import check_shape
 
 FirstBscan = Literal["superior", "inferior"]
@@ -101,15 +101,14 @@ class Scan:
         """Keeps the B-scans' order and direction, and stretches their coordinates to the new spacing."""
         lines, fundus = self.lines_um, self.fundus
         if lines is not None:
-            along = lines[0, 1] - lines[0, 0]
-            length_um = float(np.linalg.norm(along))
+            length_um = float(np.linalg.norm(lines[0, 1] - lines[0, 0]))
             scale = (
                 spacing.lateral * self.pixels.shape[2] / (length_um * (2 * np.pi if self.circles == len(lines) else 1))
             )
             lines = lines * scale
             fundus = fundus and Fundus(fundus.pixels, (fundus.pixel_um[0] * scale, fundus.pixel_um[1] * scale))
             if not self.circles and pattern_of(lines) == "raster":
-                normal = np.array([-along[1], along[0]]) / length_um
+                normal = normal_of(lines)
                 offsets = (lines - lines.mean((0, 1))) @ normal
                 step_um = float(np.ptp(offsets[:, 0])) / (len(lines) - 1)
                 spacing = replace(spacing, bscan=spacing.bscan or step_um)

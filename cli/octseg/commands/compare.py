@@ -18,6 +18,7 @@ def compare(
     from dataclasses import asdict
 
     import octsdk
+    from octsdk.anatomy import MAIN_LAYERS
     from octsdk.report.change import write_change
     from octseg.terminal import number, print_table, say
 
@@ -33,16 +34,16 @@ def compare(
             )
         )
         return
-    shown = [layer for layer in ("RNFL", "GCIP", "INL") if layer in change.fields]
+    shown = [layer for layer in MAIN_LAYERS if layer in change.fields]
     rows = [
         (
             region.replace("_", " "),
             number(field.before_um, 1),
             number(field.after_um, 1),
-            *(number(change.fields[layer][region].change_um, 1, "+") for layer in ("retina", *shown)),
+            *(number(change.fields[layer][region].change_um, 1, "+") for layer in shown),
             f"{field.coverage:.0%}",
         )
         for region, field in list(change.fields["retina"].items())[:9]
     ]
-    print_table(("Retina, um", "before", "after", "change", *shown, "coverage"), rows)
+    print_table(("Retina, um", "before", "after", "change", *shown[1:], "coverage"), rows)
     say(("Wrote    ", "dim"), str(folder))

@@ -49,7 +49,7 @@ class CompactRNetRecipe(Recipe):
 
     @cached_property
     def _lessons(self) -> Lessons:
-        """Made once, because simulating costs a thousand times what a step on its readings does."""
+        """Made once, because simulating costs far more than a step on its readings."""
         groups = [
             self._group((self.seed << 24) + 2**23 + index) for index in range(min(1 + self.steps // 20, MOST_GROUPS))
         ]

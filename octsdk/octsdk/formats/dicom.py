@@ -50,6 +50,10 @@ def group_by_scan(headers: list[Any]) -> list[list[Any]]:
     return list(groups.values())
 
 
+def frames_of(headers: list[Any]) -> list[Frame]:
+    return [(header, index) for header in headers for index in range(_frame_count(header))]
+
+
 def functional(frame: Frame, group: str, name: str) -> Any:
     """An attribute of one frame: its own, the one that all frames share, or the file's."""
     header, index = frame
@@ -71,7 +75,7 @@ def _scan(headers: list[Any], stated: Spacing | None) -> Scan:
         raise ScanError("Its frames have no distinct InstanceNumber, so their order is unknown.")
     first = headers[0]
     check_shape(sum(map(_frame_count, headers)), first.Rows, first.Columns)
-    frames = [(header, index) for header in headers for index in range(_frame_count(header))]
+    frames = frames_of(headers)
     if stray := next((h for h in headers if (h.Rows, h.Columns) != (first.Rows, first.Columns)), None):
         raise ScanError(
             f"The B-scans are of mixed sizes: {Path(stray.filename).name} is {stray.Columns} x {stray.Rows}."

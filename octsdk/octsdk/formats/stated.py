@@ -7,7 +7,7 @@ import numpy as np
 
 from octsdk.arrays import Floats
 from octsdk.errors import ScanError
-from octsdk.geometry import Eye, Spacing, pattern_of
+from octsdk.geometry import Eye, Spacing, normal_of, pattern_of
 from octsdk.scan import usable_lines
 
 
@@ -38,8 +38,7 @@ def checked_lines(lines_um: Floats, width_um: float | None, circles: int = 0) ->
 def raster_step_um(lines_um: Floats | None) -> float | None:
     if lines_um is None or pattern_of(lines_um) != "raster":
         return None
-    along = lines_um[0, 1] - lines_um[0, 0]
-    return float(np.ptp(lines_um.mean(1) @ [-along[1], along[0]]) / np.linalg.norm(along) / (len(lines_um) - 1))
+    return float(np.ptp(lines_um.mean(1) @ normal_of(lines_um)) / (len(lines_um) - 1))
 
 
 def eye_from(text: object) -> Eye | None:

@@ -49,7 +49,7 @@ def write(result: Result, folder: Path) -> None:
     count, depth, width = result.geometry.shape
     # Only a raster's B-scans form one plane of heights; any others get a frame each.
     whole = count == 1 or result.geometry.pattern == "raster"
-    origins = [(source, number) for source in sources for number in range(int(source.get("NumberOfFrames") or 1))]
+    origins = dicom.frames_of(sources)
     groups = [origins] if whole else [[origin] for origin in origins]
     now = datetime.now()
     dataset = _item(

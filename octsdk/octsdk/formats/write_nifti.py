@@ -7,7 +7,7 @@ import numpy as np
 from octsdk.arrays import Floats
 from octsdk.errors import import_extra
 from octsdk.formats import nifti
-from octsdk.geometry import Geometry
+from octsdk.geometry import Geometry, normal_of
 from octsdk.result import Result
 
 
@@ -37,7 +37,7 @@ def _affine(geometry: Geometry) -> Floats:
     if geometry.pattern == "raster" and geometry.lines_um is not None:
         first, last = geometry.lines_um[0], geometry.lines_um[-1]
         along = (first[1] - first[0]) / np.linalg.norm(first[1] - first[0])
-        normal = np.array([-along[1], along[0]])
+        normal = normal_of(geometry.lines_um)
         along, across = along * spacing.lateral, normal * ((last[0] - first[0]) @ normal) / (geometry.shape[0] - 1)
     affine = np.eye(4)
     affine[:3, :3] = -np.array([[along[0], 0, across[0]], [0, spacing.axial, 0], [along[1], 0, across[1]]]) / 1000

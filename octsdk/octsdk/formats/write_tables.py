@@ -21,9 +21,7 @@ def write(result: Result, folder: Path) -> None:
     (folder / "thickness.csv").write_text(csv_text(header, rows), "utf-8", newline="")
     if measurements and (geometry.shape[0] == 1 or geometry.circles):
         first = geometry.shape[0] - max(geometry.circles, 1)
-        profiles = [
-            np.where(result.reliable(layer), result.thickness(layer), np.nan)[first:] for layer in result.layers
-        ]
+        profiles = [result.reliable_thickness(layer)[first:] for layer in result.layers]
         names = [f"{layer}_{geometry.unit}" for layer in result.layers]
         if geometry.spacing:
             along_um = (np.arange(geometry.shape[2]) + 0.5) * geometry.spacing.lateral

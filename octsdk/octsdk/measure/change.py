@@ -49,7 +49,7 @@ def compare(before: Result, after: Result) -> Change:
 
     fields, maps = {}, dict[str, Floats]()
     for layer in before.layers:
-        old, new = (np.where(result.reliable(layer), result.thickness(layer), np.nan) for result in (before, after))
+        old, new = (result.reliable_thickness(layer) for result in (before, after))
         maps[layer] = on_map[1].of(new) - on_map[0].of(old)
         new = onto_before.of(new)
         was, now = (grid.fields(values, np.isfinite(old + new)) for values in (old, new))

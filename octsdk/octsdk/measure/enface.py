@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from octsdk.arrays import Floats, Integers
-from octsdk.geometry import Geometry
+from octsdk.geometry import Geometry, normal_of
 
 WIDEST_GAP_UM = 1000
 """Between parallel B-scans further apart than this, nothing is interpolated."""
@@ -83,20 +83,15 @@ def ascan_areas_mm2(geometry: Geometry) -> Floats:
         widths = ((gaps + np.roll(gaps, 1)) / 2)[np.argsort(order), None]
         widths = widths * np.abs((np.arange(ascans) + 0.5) / ascans - 0.5) * length
     else:
-        offsets = lines.mean(1) @ _normal(lines)
+        offsets = lines.mean(1) @ normal_of(lines)
         order = np.argsort(offsets)
         widths = np.gradient(offsets[order])[np.argsort(order), None]
     areas[: len(lines)] = widths * length / ascans / 1e6
     return areas
 
 
-def _normal(lines: Floats) -> Floats:
-    along = lines[0, 1] - lines[0, 0]
-    return np.array([-along[1], along[0]]) / np.linalg.norm(along)
-
-
 def _between_parallels(lines: Floats, points: Floats) -> tuple[Integers, Floats, Floats]:
-    normal = _normal(lines)
+    normal = normal_of(lines)
     offsets, offset = lines.mean(1) @ normal, points[..., 0] * normal[0] + points[..., 1] * normal[1]
     order = np.argsort(offsets)
     pair, weight, gap = _bracket(offsets[order], offset)

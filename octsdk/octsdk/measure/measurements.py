@@ -35,11 +35,11 @@ def measure(result: "Result") -> Measurements:
         centre = sample_at(result.geometry, result.fovea.point_um[None])
     fields, centre_point, scan_mean = {}, {}, {}
     for layer in result.layers:
-        thickness, reliable = result.thickness(layer), result.reliable(layer)
+        thickness, reliable = result.reliable_thickness(layer), result.reliable(layer)
         scan_mean[layer] = _rounded(mean_where(thickness, reliable)) if reliable.mean() >= LEAST_COVERAGE else None
         if grid and centre:
             fields[layer] = grid.fields(thickness, reliable)
-            centre_point[layer] = _rounded(centre.of(np.where(reliable, thickness, np.nan))[0])
+            centre_point[layer] = _rounded(centre.of(thickness)[0])
     return Measurements(
         result.geometry.unit, fields, centre_point, scan_mean, measure_fluid(result), measure_lesions(result)
     )

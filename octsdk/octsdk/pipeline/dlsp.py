@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from octsdk.anatomy import outer_rpe_index
 from octsdk.arrays import Floats, Integers, Mask, mean_where
 from octsdk.pipeline.infer import Evidence
 from octsdk.pipeline.shortest_path import shortest_paths
@@ -38,7 +39,7 @@ def is_severe(evidence: Evidence, names: Sequence[str], row_um: float) -> bool:
     """Whether the mean thickness from IS-OS to the outer RPE is under the paper's 10 pixels."""
     if "IS-OS" not in names:
         return False
-    bottom = names.index("outer-RPE" if "outer-RPE" in names else "BM")
+    bottom = outer_rpe_index(names)
     thickness = evidence.rows[bottom] - evidence.rows[names.index("IS-OS")]
     return bool(mean_where(thickness, evidence.retina) * row_um < SEVERE_UNDER_UM)
 

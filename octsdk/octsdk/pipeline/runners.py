@@ -20,9 +20,6 @@ class Runners:
         self.model, self._engine_dir, self._on_build = model, engine_dir, on_build
         self._open: dict[tuple[str, int], Runner] = {}
         self._lock = threading.Lock()
-        graphs = model.manifest.graphs
-        self.needed = ["cascade"] if "cascade" in graphs else list(graphs)
-        """The graphs that an ordinary B-scan goes through."""
         failures: list[str] = []
         for engine in engines:
             self.engine = replace(engine, note="; ".join(filter(None, [*failures, engine.note])))
@@ -46,7 +43,9 @@ class Runners:
                 self._open.popitem()[1].close()
 
     def _try_out(self) -> None:
-        for graph in self.needed:
+        """Runs the graphs that an ordinary B-scan goes through."""
+        graphs = self.model.manifest.graphs
+        for graph in ["cascade"] if "cascade" in graphs else graphs:
             self.run(graph, np.zeros((1, *self.model.manifest.input_shapes(graph)[0]), np.float32))
 
     def _runner(self, graph: str, threads: int) -> Runner:

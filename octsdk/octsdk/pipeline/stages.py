@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from octsdk.anatomy import outer_rpe_index
 from octsdk.arrays import Floats, Mask, Pixels
 from octsdk.pipeline import dlsp
 from octsdk.pipeline.crop_check import DEEPER_ROWS, CropCheck
@@ -91,7 +92,7 @@ class Job:
         blank = (self.restorer.widen(unanswered.astype(np.float32)) > 0.01) | (sampled.max(1) == sampled.min(1))
         for lines, target in ((surfaces, self.surfaces), (uncertainty, self.uncertainty)):
             np.add(lines, np.where(blank, np.nan, 0).astype(np.float32)[:, None], out=target[bscans])
-        floor = self.names.index("outer-RPE" if "outer-RPE" in self.names else "BM")
+        floor = outer_rpe_index(self.names)
         for found, window, lines, mask in zip(evidence, windows, self.surfaces[bscans], self.fluid[bscans]):
             if found.fluid is not None:
                 self.restorer.paint_fluid(found.fluid, window, lines[0], lines[floor], mask)

@@ -6,6 +6,7 @@ import numpy as np
 
 from octsdk.arrays import Floats, box_mean
 from octsdk.geometry import Geometry
+from octsdk.pipeline.restore import put_in_order
 
 NEAR_UM = 130
 """B-scans further apart than this say nothing about each other."""
@@ -30,10 +31,7 @@ def steady(surfaces: Floats, uncertainty: Floats, names: Sequence[str], geometry
     known, radius = np.isfinite(change), round(MOTION_UM / geometry.spacing.lateral / 2)
     motion = box_mean(np.where(known, change, 0), radius) / np.maximum(box_mean(known, radius), 1e-3)
     bm += _pull(change - motion, uncertainty[:, index], near)
-    np.maximum(bm, surfaces[:, index - 1], out=bm)
-    for below in range(index + 1, len(names)):
-        np.clip(surfaces[:, below], surfaces[:, below - 1], geometry.shape[1], out=surfaces[:, below])
-    np.minimum(bm, geometry.shape[1], out=bm)
+    put_in_order(surfaces[:, index - 1 :], geometry.shape[1])
 
 
 def _pull(change: Floats, uncertainty: Floats, near: Floats) -> Floats:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from octsdk.anatomy import MAIN_LAYERS
 from octsdk.atomic import staged
 from octsdk.errors import ResultError
 from octsdk.formats.spreadsheet import csv_text
@@ -15,13 +16,12 @@ from octsdk.report.figures import map_figure
 from octsdk.report.maps import Map
 from octsdk.result import Result
 
-MAPPED = ("retina", "RNFL", "GCIP", "INL")
 INPUTS = "inputs.txt"
 
 
 def write_change(change: Change, before: Result, after: Result, folder: Path, overwrite: bool) -> None:
     inputs = f"before {before.fingerprint}\nafter {after.fingerprint}\n"
-    ours = {INPUTS, "change.csv", *(f"change_{layer}.png" for layer in MAPPED)}
+    ours = {INPUTS, "change.csv", *(f"change_{layer}.png" for layer in MAIN_LAYERS)}
     if folder.exists():
         if not (folder.is_dir() and {file.name for file in folder.iterdir()} <= ours):
             raise ResultError(f"{folder} holds more than a comparison. Choose another folder with -o.")
@@ -33,7 +33,7 @@ def write_change(change: Change, before: Result, after: Result, folder: Path, ov
         rows = ((layer, region, *astuple(f)) for layer, fields in change.fields.items() for region, f in fields.items())
         header = ("layer", "region", "before_um", "after_um", "change_um", "coverage")
         (draft / "change.csv").write_text(csv_text(header, rows), "utf-8", newline="")
-        for layer in (layer for layer in MAPPED if layer in change.maps):
+        for layer in (layer for layer in MAIN_LAYERS if layer in change.maps):
             limit = max(value_range(np.abs(change.maps[layer]))[1], 10)
             shown = Map(layer, f"Change in {layer}, 6 mm around the fovea", "µm", change.maps[layer], (-limit, limit))
             map_figure(shown, side_names(before.geometry), DIVERGING).save(

@@ -35,10 +35,7 @@ class Maps:
     def thickness(self) -> list[Map]:
         """Unreliable A-scans are left blank, as they are left out of the means."""
         result = self.result
-        return [
-            self._map(name, name, self.unit, np.where(result.reliable(name), result.thickness(name), np.nan))
-            for name in result.layers
-        ]
+        return [self._map(name, name, self.unit, result.reliable_thickness(name)) for name in result.layers]
 
     def ez_band(self) -> list[Map]:
         return [

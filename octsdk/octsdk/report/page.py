@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from octsdk.anatomy import MAIN_LAYERS
 from octsdk.arrays import Floats
 from octsdk.measure.etdrs import LEAST_COVERAGE, side_names
 from octsdk.report import colours
@@ -38,6 +39,7 @@ def write_report(result: Result, path: Path) -> None:
         measurements=measurements,
         unit="µm" if geometry.spacing else "px",
         sides=side_names(geometry),
+        main_layers=MAIN_LAYERS,
         thickness=thickness,
         lesions=lesions,
         ez_band=ez_band,
@@ -94,4 +96,4 @@ def _profiles(result: Result) -> dict[str, tuple[str, float]]:
             pen = "L" if known else "M"
         return "".join(path), top
 
-    return {name: profile(np.where(result.reliable(name), result.thickness(name), np.nan)[0]) for name in result.layers}
+    return {name: profile(result.reliable_thickness(name)[0]) for name in result.layers}
